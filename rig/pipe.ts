@@ -82,8 +82,8 @@ export class Pipe {
     this.#queuedBytes -= piece.length;
     if (this.broken || !this.#sink.writable) return true;
     this.#sink.write(piece);
-    // One piece a turn of the event loop, so that a reader in this process sees each by itself.
-    if (pieceSize !== Infinity) setImmediate(this.#wait());
+    // The second immediate lets the event loop poll in between, so a reader in this process sees each piece alone.
+    if (pieceSize !== Infinity) setImmediate(setImmediate, this.#wait());
     return true;
   }
 

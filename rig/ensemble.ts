@@ -1,0 +1,208 @@
+import { LOOPBACK, reservePort } from './ports.js';
+import { type FrameProxy, type ProxyOptions, startProxy } from './proxy.js';
+import { type Relay, startRelay } from './relay.js';
+import { until } from './until.js';
+import { withFreshPorts, type ZooKeeperOptions, ZooKeeperProcess } from './zookeeper.js';
+
+export interface EnsembleOptions extends ZooKeeperOptions, ProxyOptions {
+  /** Ticks for which a server that is cut off goes on serving. Default 10, so 5 s: well above a 2 s session. */
+  syncLimit?: number;
+  /**
+   * Allow reconfig. The servers then share one membership list, so they talk to each other directly and
+   * `isolate` is not available.
+   */
+  reconfigEnabled?: boolean;
+  /** Check no ACLs, so that any client may reconfigure. */
+  skipACL?: boolean;
+}
+
+/** One server of an ensemble. `port` and `address` reach it directly, `proxy` through a faulty network. */
+export class Member extends ZooKeeperProcess {
+  id!: number;
+  proxy!: FrameProxy;
+  quorumPort!: number;
+  electionPort!: number;
+
+  static async create(id: number, options: EnsembleOptions): Promise<Member> {
+    const member = new Member(await reservePort(), options);
+    member.id = id;
+    member.quorumPort = await member.reservePort();
+    member.electionPort = await member.reservePort();
+    member.proxy = await startProxy(member.port, options);
+    member.writeFile('data/myid', `${id}\n`);
+    return member;
+  }
+
+  /** Its line in a membership list, as reconfig takes it. */
+  get serverLine(): string {
+    return `${serverLine(this.id, this.quorumPort, this.electionPort)};${this.address}`;
+  }
+
+  /** Crashes the server. Its data stays. */
+  kill(): Promise<void> {
+    return this.end('SIGKILL');
+  }
+
+  /** Ends the server as a service manager would. Its data stays. */
+  stop(): Promise<void> {
+    return this.end('SIGTERM');
+  }
+
+  /** Resolves once the process answers. To serve it also needs a quorum: see `Ensemble.untilServing`. */
+  async start(): Promise<void> {
+    await this.launch();
+    await until(`server ${this.id} to answer`, () => {
+      this.assertAlive();
+      return this.command('ruok', 1000).catch(() => '');
+    });
+  }
+
+  async restart({ wipe = false } = {}): Promise<void> {
+    await this.kill();
+    if (wipe) this.wipe();
+    await this.start();
+  }
+}
+
+/** The two relays that carry the connections one server makes to another. */
+interface Route {
+  readonly from: Member;
+  readonly to: Member;
+  readonly quorum: Relay;
+  readonly election: Relay;
+}
+
+/** Three real servers on loopback, with every link running through a proxy. */
+export class Ensemble {
+  readonly members: readonly [Member, Member, Member];
+  readonly #routes: Route[] = [];
+  readonly #isolated = new Set<Member>();
+
+  private constructor(members: [Member, Member, Member]) {
+    this.members = members;
+  }
+
+  static async start(options: EnsembleOptions): Promise<Ensemble> {
+    const create = (id: number): Promise<Member> => Member.create(id, options);
+    const ensemble = new Ensemble(await Promise.all([create(1), create(2), create(3)]));
+    try {
+      if (!options.reconfigEnabled) await ensemble.#startRoutes();
+      for (const member of ensemble.members) ensemble.#configure(member, options);
+      for (const member of ensemble.members) await member.launch();
+      await ensemble.untilServing();
+      return ensemble;
+    } catch (error) {
+      await ensemble.stop();
+      throw error;
+    }
+  }
+
+  /** All members, through their proxies. */
+  get connectString(): string {
+    return this.members.map((member) => member.proxy.address).join(',');
+  }
+
+  /** All members, past the proxies. */
+  get directConnectString(): string {
+    return this.members.map((member) => member.address).join(',');
+  }
+
+  /** Waits until every member that runs and is not isolated serves, under one leader, and returns their roles. */
+  untilServing(timeoutMs?: number): Promise<{ leader: Member; followers: Member[] }> {
+    const probe = async (): Promise<{ leader: Member; followers: Member[] } | undefined> => {
+      const reachable = this.members.filter((member) => member.running && !this.#isolated.has(member));
+      for (const member of reachable) member.assertAlive();
+      const modes = await Promise.all(reachable.map((member) => member.mode()));
+      const leader = reachable[modes.indexOf('leader')];
+      const followers = reachable.filter((_, index) => modes[index] === 'follower');
+      return leader && followers.length > 0 && followers.length === reachable.length - 1
+        ? { leader, followers }
+        : undefined;
+    };
+    return until('the ensemble to serve', probe, timeoutMs);
+  }
+
+  /** The leader of the majority. An isolated server that still takes itself for the leader does not count. */
+  async leader(): Promise<Member> {
+    return (await this.untilServing()).leader;
+  }
+
+  async followers(): Promise<Member[]> {
+    return (await this.untilServing()).followers;
+  }
+
+  /** Silences a member's links to its peers, both ways. Clients still reach it. */
+  isolate(member: Member): void {
+    if (this.#routes.length === 0) throw new Error('with reconfigEnabled the links between servers have no proxies');
+    this.#isolated.add(member);
+    for (const relay of this.peerRelays(member)) relay.silence();
+  }
+
+  /** The relays between this member, or any, and its peers. */
+  peerRelays(member?: Member): Relay[] {
+    return this.#routes
+      .filter(({ from, to }) => !member || member === from || member === to)
+      .flatMap(({ quorum, election }) => [quorum, election]);
+  }
+
+  /** Ends every network fault, on client links too. It starts no server. */
+  async heal(): Promise<void> {
+    this.#isolated.clear();
+    await Promise.all(this.#allRelays().map((relay) => relay.heal()));
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.members.map((member) => member.dispose()));
+    await Promise.all(this.#allRelays().map((relay) => relay.stop()));
+  }
+
+  #allRelays(): Relay[] {
+    return [...this.peerRelays(), ...this.members.map((member) => member.proxy)];
+  }
+
+  async #startRoutes(): Promise<void> {
+    for (const from of this.members) {
+      for (const to of this.members.filter((member) => member !== from)) {
+        // A new leader opens its quorum port late. A follower would retry a refusal, but not a close.
+        const quorum = await startRelay(to.quorumPort, { retryMs: 2000 });
+        const election = await startRelay(to.electionPort, {
+          rewriteGreeting: (greeting) => this.#redirectCallBack(greeting, from, to),
+        });
+        this.#routes.push({ from, to, quorum, election });
+      }
+    }
+  }
+
+  /**
+   * An election connection opens with the caller's own address, and a server with a higher id hangs up and calls
+   * that address back. Left as it is, it would lead past the proxies. Both ports have five digits.
+   */
+  #redirectCallBack(greeting: Buffer, caller: Member, callee: Member): Buffer {
+    const wayBack = this.#route(callee, caller)?.election.port;
+    return Buffer.from(greeting.toString('latin1').replace(`:${caller.electionPort}`, `:${wayBack}`), 'latin1');
+  }
+
+  #route(from: Member, to: Member): Route | undefined {
+    return this.#routes.find((route) => route.from === from && route.to === to);
+  }
+
+  #configure(member: Member, { syncLimit = 10, reconfigEnabled = false, skipACL }: EnsembleOptions): void {
+    const membership = this.members.map((peer) => {
+      const route = this.#route(member, peer);
+      return route ? serverLine(peer.id, route.quorum.port, route.election.port) : peer.serverLine;
+    });
+    member.configure(
+      'org.apache.zookeeper.server.quorum.QuorumPeerMain',
+      [`syncLimit=${syncLimit}`, `initLimit=${2 * syncLimit}`, `reconfigEnabled=${reconfigEnabled}`, ...membership],
+      skipACL ? { 'zookeeper.skipACL': 'yes' } : {},
+    );
+  }
+}
+
+function serverLine(id: number, quorumPort: number, electionPort: number): string {
+  return `server.${id}=${LOOPBACK}:${quorumPort}:${electionPort}:participant`;
+}
+
+export function startEnsemble(options: EnsembleOptions = {}): Promise<Ensemble> {
+  return withFreshPorts(() => Ensemble.start(options));
+}

@@ -1,0 +1,50 @@
+import { isIPv6 } from 'node:net';
+import { checkString } from './arguments.js';
+import { Chroot, checkPath, quote } from './paths.js';
+
+export interface Endpoint {
+  readonly host: string;
+  readonly port: number;
+}
+
+const DEFAULT_PORT = 2181;
+const EXAMPLE = 'write host:port,host:port/chroot';
+
+/** Reads `a:2181,b,[::1]:2181/app`, forgiving spaces, a `zk://` prefix and a trailing slash or comma. */
+export function parseConnectString(connectString: string): { endpoints: Endpoint[]; chroot: Chroot } {
+  const text = checkString('the connect string', connectString).replace(/\b(?:zk|zookeeper):\/\//gi, '');
+  const slash = text.includes('/') ? text.indexOf('/') : text.length;
+  // Checked first, so that no later message repeats a password.
+  if (/:[^/]*@/.test(text) || text.slice(0, slash).includes('@')) {
+    throw new TypeError('the connect string cannot hold credentials; use the auth or sasl option');
+  }
+  if (text.includes('://')) throw new TypeError(`the only prefix for a connect string is zk://; ${EXAMPLE}`);
+
+  const servers = text
+    .slice(0, slash)
+    .replace(/\s*:\s*/g, ':')
+    .split(/[\s,]+/);
+  const endpoints = [...new Set(servers)].filter((server) => server !== '').map(parseEndpoint);
+  if (endpoints.length === 0) throw new TypeError(`the connect string names no server; ${EXAMPLE}`);
+
+  const chroot = text.slice(slash).replace(/[\s,/]+$/, '');
+  if (chroot.includes(',')) throw new TypeError(`a chroot stands once, after the last server; ${EXAMPLE}`);
+  return { endpoints, chroot: new Chroot(chroot && checkPath(chroot)) };
+}
+
+function parseEndpoint(server: string): Endpoint {
+  const refuse = (cause: string): TypeError => new TypeError(`the server ${quote(server)} ${cause}`);
+  if (isIPv6(server)) throw refuse('needs brackets around its IPv6 address, as in [::1]:2181');
+  if (/^\d+$/.test(server)) throw refuse(`has no host name; ${EXAMPLE}`);
+  const [, ipv6, name, port] = /^(?:\[(.+)\]|([\p{L}\p{N}_.-]+))(?::([^:;]*))?$/u.exec(server) ?? [];
+  const host = ipv6 ?? name;
+  if (host === undefined) throw refuse('is not host or host:port; separate servers with commas');
+  if (ipv6 !== undefined && !isIPv6(ipv6)) throw refuse('has no IPv6 address in its brackets');
+  if (port === undefined) return { host, port: DEFAULT_PORT };
+  if (!/^\d+$/.test(port) || Number(port) < 1 || Number(port) > 65535) throw refuse('needs a port from 1 to 65535');
+  return { host, port: Number(port) };
+}
+
+export function formatEndpoint({ host, port }: Endpoint): string {
+  return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+}

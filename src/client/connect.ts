@@ -1,0 +1,46 @@
+import { createSecureContext } from 'node:tls';
+import { onAbort } from './abort.js';
+import { ignore } from './call.js';
+import { ZooKeeper } from './client.js';
+import { CLOSED, toError } from './errors.js';
+import type { LinkObserver } from './link.js';
+import { type ConnectOptions, readSettings } from './options.js';
+import { Session } from './session.js';
+
+/** Opens a session on one of the servers in `a:2181,b:2181,[::1]:2181/chroot`. */
+export function connect(connectString: string, options: ConnectOptions = {}): Promise<ZooKeeper> {
+  return new Promise((resolve, reject) => {
+    const settings = readSettings(connectString, options);
+    // Made once and here, so that an unreadable key or certificate rejects this call.
+    const tls = settings.tls && { secureContext: createSecureContext(settings.tls), ...settings.tls };
+    const { signal } = options;
+    signal?.throwIfAborted();
+
+    const session = new Session({ ...settings, tls });
+    const { connectTimeoutMs } = settings;
+    const timer =
+      connectTimeoutMs === Infinity
+        ? undefined
+        : setTimeout(() => session.close(session.whyNotConnected()), connectTimeoutMs);
+    const stopListening = signal ? onAbort(signal, () => session.close(CLOSED)) : ignore;
+    const stopWaiting = (): void => {
+      clearTimeout(timer);
+      stopListening();
+      session.unobserve(observer);
+    };
+    const observer: LinkObserver = {
+      connected(): void {
+        stopWaiting();
+        resolve(new ZooKeeper(session));
+      },
+      disconnected: ignore,
+      expired: ignore,
+      closed(failure): void {
+        stopWaiting();
+        reject(signal?.aborted ? signal.reason : toError(failure, 'connect'));
+      },
+    };
+    session.observe(observer);
+    session.start();
+  });
+}

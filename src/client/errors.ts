@@ -1,0 +1,55 @@
+import type { ServerErrorCode } from '../protocol/error-codes.js';
+
+export type ErrorCode =
+  | ServerErrorCode
+  | 'CONNECT_FAILED'
+  | 'CLOSED'
+  | 'INVALID_PATH'
+  | 'REQUEST_TOO_LARGE'
+  | 'PROTOCOL_ERROR'
+  | 'LOCK_TIMEOUT'
+  | 'LOCK_LOST'
+  | 'SEQUENCE_EXHAUSTED';
+
+export class ZooKeeperError extends Error {
+  override readonly name = 'ZooKeeperError';
+  /** Stable across releases; the message is not. */
+  readonly code: ErrorCode;
+  declare readonly path?: string;
+  /** In a failed multi, the position of the operation that failed. */
+  declare readonly index?: number;
+
+  constructor(code: ErrorCode, message: string, details: { path?: string; index?: number; cause?: unknown } = {}) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.code = code;
+    if (details.path !== undefined) this.path = details.path;
+    if (details.index !== undefined) this.index = details.index;
+  }
+}
+
+/** How a request failed. Many failures are routine, so an Error and its stack are made only for a user. */
+export interface Failure {
+  readonly code: ErrorCode;
+  readonly reason: string;
+  readonly index?: number;
+  readonly cause?: unknown;
+}
+
+export const CLOSED: Failure = { code: 'CLOSED', reason: 'the client is closed' };
+
+export function toError({ code, reason, index, cause }: Failure, action: string, path?: string): ZooKeeperError {
+  const subject = path === undefined ? action : `${action} ${path}`;
+  return new ZooKeeperError(code, `${subject}: ${reason}`, { path, index, cause });
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is ZooKeeperError {
+  return error instanceof ZooKeeperError && codes.includes(error.code);
+}
+
+/** For `.catch()`: turns the named failure into null, and passes on any other. */
+export function nullIf(code: ErrorCode): (error: unknown) => null {
+  return (error) => {
+    if (hasCode(error, code)) return null;
+    throw error;
+  };
+}

@@ -1,0 +1,66 @@
+// All that a recipe may use of a client, besides the public methods.
+import type { Operation } from '../protocol/operations.js';
+import { wrongType } from './arguments.js';
+import type { Done } from './call.js';
+import type { Failure } from './errors.js';
+import type { LeaseUser } from './lease-keeper.js';
+import type { Chroot } from './paths.js';
+import type { Watch } from './watches.js';
+
+export interface LinkObserver {
+  /** On the same session as before, unless `expired` came in between. */
+  connected(): void;
+  /** Every request and watch under way is forgotten: their callbacks will not run. */
+  disconnected(): void;
+  /** The session and its ephemeral nodes are no longer ours. Comes only while disconnected. */
+  expired(): void;
+  closed(failure: Failure): void;
+}
+
+/** Paths are the server's, with the chroot. Callbacks run while the frame is handled, in the order of the wire. */
+export interface Link {
+  readonly chroot: Chroot;
+  readonly isConnected: boolean;
+  /** Why the client closed, once it has. */
+  readonly closedBy: Failure | null;
+  readonly sessionId: bigint;
+  readonly localAddress: string;
+  readonly connectTimeoutMs: number;
+  readonly lease: {
+    isValid(): boolean;
+    use(user: LeaseUser): void;
+    stopUsing(user: LeaseUser): void;
+  };
+  whyNotConnected(): Failure;
+  /** Sends on the current connection, or does nothing if there is none. */
+  send<Request, Response>(
+    op: Operation<Request, Response>,
+    request: Request,
+    done: Done<Response>,
+    watch?: Watch,
+  ): void;
+  /** Writes the current batch now, and not at the end of the turn. */
+  hurry(): void;
+  unwatch(watch: Watch): void;
+  /** Runs `action` after a pause, unless the connection has dropped by then. */
+  retryLater(action: () => void): void;
+  observe(observer: LinkObserver): void;
+  unobserve(observer: LinkObserver): void;
+}
+
+const links = new WeakMap<object, Link>();
+
+export function registerLink(client: object, link: Link): void {
+  links.set(client, link);
+}
+
+export function linkOf(client: object): Link {
+  const link = links.get(client);
+  if (!link) throw wrongType('the client', 'the result of `await connect()`', client);
+  return link;
+}
+
+/** A one-shot watch that is forgotten with the connection, so that no replayed event can reach a recipe. */
+export function boundWatch(kind: 'data' | 'children', path: string, notify: Watch['notify']): Watch {
+  return { kind, path, isBound: true, isCancelled: false, notify };
+}

@@ -1,0 +1,66 @@
+import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import { checkArray, checkInteger, checkOptions, checkString, checkTimeout, toBytes, wrongType } from './arguments.js';
+import { type Endpoint, parseConnectString } from './connect-string.js';
+import type { Chroot } from './paths.js';
+
+export interface ConnectOptions {
+  /** What to ask for; the server clamps it, by default to 2..20 of its ticks. Default 30,000. */
+  sessionTimeoutMs?: number;
+  /** How long `connect`, or a call made while reconnecting, waits for a server. Default 15,000; may be Infinity. */
+  connectTimeoutMs?: number;
+  /** Cancels `connect`. It has no effect on the client afterwards. */
+  signal?: AbortSignal;
+  /** Sent on every connection, such as `{ scheme: 'digest', credentials: 'user:password' }`. */
+  auth?: readonly { scheme: string; credentials: string | Uint8Array }[];
+  /** SASL DIGEST-MD5. */
+  sasl?: { username: string; password: string };
+  /** `true`, or options for `tls.connect`. The server's certificate and name are verified unless they say otherwise. */
+  tls?: boolean | TlsOptions;
+  /** The server's `jute.maxbuffer`. Default 1,048,575. */
+  maxRequestBytes?: number;
+  /** A larger reply is a PROTOCOL_ERROR. Default 64 MiB. */
+  maxResponseBytes?: number;
+}
+
+/** Holds secrets, so it is kept only in private fields, where `util.inspect` does not look. */
+export interface Settings {
+  readonly endpoints: readonly Endpoint[];
+  readonly chroot: Chroot;
+  readonly sessionTimeoutMs: number;
+  readonly connectTimeoutMs: number;
+  readonly auth: readonly { scheme: string; auth: Uint8Array | null }[];
+  readonly sasl: { username: string; password: string } | undefined;
+  readonly tls: TlsOptions | undefined;
+  readonly maxRequestBytes: number;
+  readonly maxResponseBytes: number;
+}
+
+const MAX_INT = 2 ** 31 - 1;
+const NAMES = ['sessionTimeoutMs', 'connectTimeoutMs', 'signal', 'auth', 'sasl', 'tls'];
+
+export function readSettings(connectString: string, options: ConnectOptions): Settings {
+  checkOptions(options, [...NAMES, 'maxRequestBytes', 'maxResponseBytes']);
+  const { sessionTimeoutMs = 30_000, connectTimeoutMs = 15_000, auth = [], sasl, tls = false } = options;
+  const { maxRequestBytes = 0xfffff, maxResponseBytes = 64 * 2 ** 20 } = options;
+  if (typeof tls !== 'boolean' && typeof tls !== 'object') throw wrongType('tls', 'a boolean or an object', tls);
+  return {
+    ...parseConnectString(connectString),
+    sessionTimeoutMs: checkInteger('sessionTimeoutMs', sessionTimeoutMs, 1, MAX_INT),
+    connectTimeoutMs: checkTimeout('connectTimeoutMs', connectTimeoutMs),
+    auth: checkArray('auth', auth).map(readAuth),
+    sasl: sasl && {
+      username: checkString('sasl.username', sasl.username),
+      password: checkString('sasl.password', sasl.password),
+    },
+    tls: tls === true ? {} : tls || undefined,
+    maxRequestBytes: checkInteger('maxRequestBytes', maxRequestBytes, 1024, MAX_INT),
+    maxResponseBytes: checkInteger('maxResponseBytes', maxResponseBytes, 1024, MAX_INT),
+  };
+}
+
+function readAuth(entry: { scheme: string; credentials: string | Uint8Array }): Settings['auth'][number] {
+  const scheme = checkString("an auth entry's scheme", entry?.scheme);
+  const auth = toBytes(entry.credentials, "an auth entry's credentials");
+  if (scheme === 'digest' && !auth?.includes(0x3a)) throw new TypeError('digest credentials must be "user:password"');
+  return { scheme, auth };
+}

@@ -1,0 +1,74 @@
+import { checkString } from './arguments.js';
+import { type Failure, ZooKeeperError } from './errors.js';
+
+// The server judges UTF-16 units, so both halves of an emoji fall in a forbidden range.
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters to refuse
+const FAULT = /[\x00-\x1f\x7f-\x9f\ud800-\uf8ff\ufff0-\uffff]|\/\.{0,2}(?:\/|$)/;
+
+/** The server's own answer to a bad path is often just NO_NODE, so the client looks first. */
+export function checkPath(path: string, sequential = false): string {
+  checkString('path', path);
+  // A sequential name is judged with its digits, so "/queue/" is allowed.
+  const name = sequential ? `${path}0` : path;
+  if (name === '/' || (name[0] === '/' && !FAULT.test(name))) return path;
+  throw new ZooKeeperError('INVALID_PATH', `the path ${quote(path)} ${faultOf(name)}`, { path });
+}
+
+function faultOf(path: string): string {
+  if (path[0] !== '/') return 'must start with "/"';
+  const fault = FAULT.exec(path) as RegExpExecArray;
+  if (fault[0] === '/') return 'must not end with "/"';
+  if (fault[0] === '//') return 'has an empty segment ("//")';
+  if (fault[0][0] === '/') return 'has a "." or ".." segment';
+  const code = (path.codePointAt(fault.index) as number).toString(16).toUpperCase().padStart(4, '0');
+  return `has the character U+${code}; ZooKeeper forbids control characters, emoji and private-use characters`;
+}
+
+/** Quotes text for a message, with nothing in it that a terminal would act on. */
+export function quote(text: string): string {
+  return JSON.stringify(text).replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
+}
+
+export function childOf(parent: string, name: string): string {
+  return parent === '/' ? `/${name}` : `${parent}/${name}`;
+}
+
+export function parentOf(path: string): string {
+  return path.slice(0, path.lastIndexOf('/')) || '/';
+}
+
+/** A prefix on every path. The server knows nothing of it, and nothing creates its node. */
+export class Chroot {
+  /** Empty for no chroot. */
+  readonly prefix: string;
+
+  constructor(prefix: string) {
+    this.prefix = prefix;
+  }
+
+  /** Checks a user's path and returns the server's. */
+  resolve(path: string, sequential = false): string {
+    checkPath(path, sequential);
+    if (this.prefix === '') return path;
+    // A sequential "/" keeps its slash: "/app" with digits appended would lie outside the chroot.
+    return path === '/' && !sequential ? this.prefix : this.prefix + path;
+  }
+
+  /** Cuts only at a segment boundary: "/zoo" is no prefix of "/zookeeper". */
+  strip(serverPath: string): string {
+    if (this.prefix === '') return serverPath;
+    if (serverPath === this.prefix) return '/';
+    return this.contains(serverPath) ? serverPath.slice(this.prefix.length) : serverPath;
+  }
+
+  contains(serverPath: string): boolean {
+    return serverPath.startsWith(`${this.prefix}/`);
+  }
+
+  get missing(): Failure {
+    return {
+      code: 'NO_NODE',
+      reason: `the chroot ${this.prefix} does not exist; create it with a client that has no chroot`,
+    };
+  }
+}

@@ -1,0 +1,298 @@
+// One acquire, from joining the queue to its release.
+//
+// The textbook recipe: create a sequential node; list the directory; if nobody is ahead, hold; otherwise watch the
+// node ahead, and list again when it fires, since its owner may only have given up. Every doubt falls back to that.
+// Three shortcuts keep strict order, and need nothing from the other contenders:
+//
+//   1. The listing goes out in the same write as the create.
+//   2. While our node lives, nobody can enter ahead of it. So once a listing has shown everyone ahead, their `deleted`
+//      events are the grant. To have that listing in time we watch two nodes ahead, and list when the further one goes.
+//   3. If our direct predecessor is this client's own holder, we are granted as soon as its delete is queued.
+import type { Failure } from '../client/errors.js';
+import type { LeaseUser } from '../client/lease-keeper.js';
+import type { Link } from '../client/link.js';
+import { visitChildren } from '../protocol/operations.js';
+import type { Acquisition } from './acquisition.js';
+import { type BlockerListener, Blockers } from './blockers.js';
+import type { Linked } from './chain.js';
+import { LeasedGrant, LOSS } from './grant.js';
+import { watchLater } from './late-watch.js';
+import { Line } from './line.js';
+import { Scan } from './scan.js';
+import { type LockNode, type Rule, SEQUENCE_EXHAUSTED, Ticket, type TicketOwner } from './ticket.js';
+
+/** What a waiter knows of the queue ahead of it. A disconnect voids it all. */
+type View =
+  | 'unknown'
+  | 'listing'
+  /** The nearest nodes in the way are watched. There may be more, so any event means listing again. */
+  | 'partial'
+  /** Every node ahead is watched. */
+  | 'complete'
+  /** Nobody is in the way. Only the lease or our own node's watch is awaited. */
+  | 'clear';
+
+/** Puts the acquisition in the queue of `directory`, a server path. */
+export function contend(link: Link, directory: string, rule: Rule, acquisition: Acquisition): void {
+  const line = Line.of(link, directory, rule.layout.key);
+  const isExclusive = rule.layout.role !== 'reader' && rule.permits === 1;
+  if (acquisition.isTry && isExclusive && line.contenders.size > 0) acquisition.decline();
+  else new Contender(line, rule, acquisition).join();
+}
+
+export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linked<Contender> {
+  previous: Contender | null = null;
+  next: Contender | null = null;
+  ticket: Ticket;
+
+  readonly #line: Line;
+  readonly #link: Link;
+  readonly #rule: Rule;
+  readonly #acquisition: Acquisition;
+  #blockers: Blockers | undefined;
+  #view: View = 'unknown';
+  #grant: LeasedGrant | null = null;
+  #usesLease = false;
+
+  constructor(line: Line, rule: Rule, acquisition: Acquisition) {
+    this.#line = line;
+    this.#link = line.link;
+    this.#rule = rule;
+    this.#acquisition = acquisition;
+    this.ticket = new Ticket(line, rule, this);
+  }
+
+  get probePath(): string {
+    return this.#node.path;
+  }
+
+  join(): void {
+    this.#acquisition.withdraw = (): void => this.#leave();
+    this.#line.contenders.add(this);
+    this.#line.ungranted++;
+    this.#line.enter(this.ticket);
+  }
+
+  /** Takes whatever step is next. Safe to call at any time. */
+  advance(): void {
+    if (this.#grant || this.ticket.phase !== 'live' || this.ticket.owner !== this || !this.#link.isConnected) return;
+    if (this.#view === 'listing') return;
+    // Whoever waits watches its own node first: no shortcut may grant on a node that someone has deleted.
+    if (this.#rule.fastPath || this.#view === 'clear') this.ticket.watch();
+    if (this.#view === 'clear') this.#grantIfProven(this.ticket.isWatched);
+    else if (this.#view !== 'unknown' || !this.#followsQueue) return;
+    else if (this.#isNumberedAfter(this.#line.holder)) this.#useLease();
+    else this.#list();
+  }
+
+  ticketSent(): void {
+    const isFirstHere = this.#line.ungranted === 1 && this.#line.holder === null;
+    if (this.#rule.fastPath && (isFirstHere || this.#acquisition.isTry)) this.#list();
+  }
+
+  ticketCreated(): void {
+    this.#line.waiting.append(this);
+    this.advance();
+  }
+
+  ticketConfirmed(): void {
+    this.advance();
+  }
+
+  ticketVanished(): void {
+    if (this.#grant) {
+      this.#grant.lose(LOSS.deleted);
+      this.#leave();
+      return;
+    }
+    this.#stopWaiting();
+    this.#stopUsingLease();
+    this.ticket = new Ticket(this.#line, this.#rule, this);
+    this.#line.enter(this.ticket);
+    this.#line.advance();
+  }
+
+  ticketFailed(failure: Failure, path?: string): void {
+    this.#stopUsingLease();
+    if (this.#grant) this.#grant.lose(`its node cannot be watched, because ${failure.reason}`);
+    else this.#acquisition.fail(failure, path && this.#link.chroot.strip(path));
+  }
+
+  blockerChanged(isGone: boolean): void {
+    if (this.#view === 'listing' || this.#view === 'clear') return;
+    if (this.#view === 'complete' && isGone) {
+      if (this.#blockers?.size === 0) this.#view = 'clear';
+    } else this.#view = 'unknown';
+    this.advance();
+  }
+
+  blockerFailed(failure: Failure, path: string): void {
+    this.ticketFailed(failure, path);
+  }
+
+  leaseProven(): void {
+    this.advance();
+  }
+
+  leaseLapsed(): void {
+    if (!this.#grant) return;
+    this.#grant.lose(LOSS.lapsed);
+    this.#stopUsingLease();
+  }
+
+  disconnected(): void {
+    this.#view = 'unknown';
+    this.#blockers = undefined;
+    this.#acquisition.disconnected();
+  }
+
+  expired(): void {
+    this.#grant?.lose(LOSS.expired);
+  }
+
+  closed(failure: Failure): void {
+    if (this.#grant) this.#grant.lose(LOSS.closed);
+    else this.#acquisition.fail(failure);
+  }
+
+  get #node(): LockNode {
+    return this.ticket.node as LockNode;
+  }
+
+  get #followsQueue(): boolean {
+    return this.#line.waiting.first === this || this.#acquisition.isTry || !this.#rule.fastPath;
+  }
+
+  get #takesShortcuts(): boolean {
+    return this.#rule.fastPath && this.#rule.layout.role === 'plain';
+  }
+
+  /** The holder's watch shows that its node was there when ours was made, so no number lies between the two. */
+  #isNumberedAfter(holder: Contender | null): boolean {
+    if (!holder?.ticket.isWatched || !this.#takesShortcuts || this.#acquisition.isTry) return false;
+    return this.#node.sequence === holder.#node.sequence + 1;
+  }
+
+  #isDirectlyBehind(holder: Contender): boolean {
+    return (
+      this.#isNumberedAfter(holder) || (this.#view === 'complete' && this.#blockers?.isOnly(holder.#node.path) === true)
+    );
+  }
+
+  #list(): void {
+    const { ticket } = this;
+    const { directory, matcher } = this.#line;
+    const scan = new Scan(matcher, ticket);
+    // Blockers exist once a listing has been in vain, so a free semaphore is taken without a watch.
+    const watch = this.#rule.permits > 1 ? this.#blockers?.watchDirectory() : undefined;
+    this.#view = 'listing';
+    const onListing = (failure: Failure | null): void => {
+      if (ticket.owner !== this) return;
+      // Something else has cleared the way meanwhile, and this listing is older news.
+      if (this.#view !== 'listing' && !failure) return;
+      if (this.#grant) return;
+      this.#view = 'unknown';
+      if (failure && failure.code !== 'NO_NODE') this.#acquisition.fail(failure);
+      else if (ticket.phase !== 'live') return;
+      else if (failure || !scan.includesSelf) ticket.vanish();
+      else if (scan.isOverflowed) this.#acquisition.fail(SEQUENCE_EXHAUSTED);
+      else if (scan.count < this.#rule.permits) this.#foundClear(scan);
+      else if (this.#acquisition.isTry) this.#acquisition.decline(new Promise((resolve) => this.#leave(resolve)));
+      else this.#foundBlocked(scan, watch !== undefined);
+    };
+    this.#link.send(visitChildren(scan), { path: directory, watch: false }, onListing, watch);
+  }
+
+  #foundBlocked(scan: Scan, isDirectoryWatched: boolean): void {
+    if (this.#rule.fastPath) this.ticket.watch();
+    // The lease is proven while the predecessor works, so that the handoff need not wait for it.
+    if (scan.count <= 2) this.#useLease();
+    this.#blockers ??= new Blockers(this.#link, this.#line.directory, this);
+    if (this.#rule.permits > 1) {
+      if (isDirectoryWatched) this.#view = 'partial';
+      else this.#list();
+      return;
+    }
+    const looksAhead = this.#takesShortcuts && scan.isPlain;
+    this.#view = looksAhead && scan.count <= 2 ? 'complete' : 'partial';
+    this.#blockers.watch(scan.nearestNames(looksAhead ? 2 : 1));
+  }
+
+  #foundClear(scan: Scan): void {
+    // The same listing clears the local readers behind this one, up to the first writer.
+    const readers: Contender[] = [];
+    if (this.#rule.layout.role === 'reader') {
+      for (let other = this.next; other && other.#node.sequence < scan.nextExclusive; other = other.next) {
+        if (other.#rule.layout.role === 'reader') readers.push(other);
+      }
+    }
+    this.#view = 'clear';
+    // This very listing shows that our node is there.
+    this.#grantIfProven(true);
+    if (!this.#grant) this.ticket.watch();
+    for (const reader of readers) reader.#clear();
+  }
+
+  #clear(): void {
+    this.#view = 'clear';
+    this.advance();
+  }
+
+  #grantIfProven(isNodeConfirmed: boolean): void {
+    this.#useLease();
+    // This reads the clock, so an event that sat in the socket through a stall grants nothing.
+    if (!isNodeConfirmed || !this.#link.lease.isValid()) return;
+    const { path, czxid } = this.#node;
+    this.#grant = new LeasedGrant(this.#link, this.#link.chroot.strip(path), czxid, () => this.#release());
+    this.#acquisition.grant(this.#grant);
+    this.#stopWaiting();
+    this.#line.ungranted--;
+    if (this.#takesShortcuts) this.#line.holder = this;
+    if (this.#line.ungranted > 0) this.ticket.watch();
+    else if (!this.ticket.isWatched) watchLater(this.ticket);
+    this.#line.advanceSoon();
+  }
+
+  #release(): Promise<void> {
+    return new Promise((resolve) => {
+      const successor = this.#line.waiting.first;
+      const handsOver = this.#line.holder === this && successor !== null && successor.#isDirectlyBehind(this);
+      if (handsOver) successor.#view = 'clear';
+      this.#leave(resolve);
+      // Someone elsewhere may be waiting for this delete, so it does not wait for the end of the turn.
+      if (!handsOver) this.#link.hurry();
+    });
+  }
+
+  #leave(onSettled?: () => void): void {
+    const line = this.#line;
+    if (!line.contenders.delete(this)) {
+      onSettled?.();
+      return;
+    }
+    if (!this.#grant) line.ungranted--;
+    if (line.holder === this) line.holder = null;
+    this.#stopUsingLease();
+    this.ticket.discard(onSettled);
+    this.#stopWaiting();
+    line.advance();
+  }
+
+  #stopWaiting(): void {
+    this.#line.waiting.remove(this);
+    this.#blockers?.clear();
+    this.#blockers = undefined;
+    this.#view = 'unknown';
+  }
+
+  #useLease(): void {
+    if (this.#usesLease) return;
+    this.#usesLease = true;
+    this.#link.lease.use(this);
+  }
+
+  #stopUsingLease(): void {
+    if (this.#usesLease) this.#link.lease.stopUsing(this);
+    this.#usesLease = false;
+  }
+}

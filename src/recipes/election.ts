@@ -1,0 +1,76 @@
+import { onAbort } from '../client/abort.js';
+import { type CallOptions, checkFunction, checkOptions } from '../client/arguments.js';
+import type { ZooKeeper } from '../client/client.js';
+import { follow, readOrAwait } from '../client/follow.js';
+import { childOf } from '../client/paths.js';
+import type { ReadOptions } from '../client/requests.js';
+import { type Contender, inQueueOrder, QUEUE_OPTIONS, type QueueOptions, readContender } from './contenders.js';
+import type { Grant, LeasedGrant } from './grant.js';
+import { Lock } from './lock.js';
+
+/** Elects one leader among replicas: whoever holds the lock on the path. */
+export class Election {
+  readonly #zk: ZooKeeper;
+  readonly #path: string;
+  readonly #lock: Lock;
+
+  constructor(zk: ZooKeeper, path: string, options: QueueOptions = {}) {
+    checkOptions(options, QUEUE_OPTIONS);
+    this.#lock = new Lock(zk, path, options);
+    this.#zk = zk;
+    this.#path = path;
+  }
+
+  /**
+   * Stands for election, and calls `lead` on winning. `lead` must stop when `grant.signal` aborts; however it then
+   * ends, this replica stands again. If `lead` ends while it is still the leader, the call settles the same way.
+   * `signal` aborts the grant too, and rejects the call once `lead` has stopped.
+   */
+  async run<Result>(lead: (grant: Grant) => Result | PromiseLike<Result>, options?: CallOptions): Promise<Result> {
+    checkFunction('the callback of run', lead);
+    checkOptions(options, ['signal']);
+    const signal = options?.signal;
+    for (;;) {
+      const grant = (await this.#lock.acquire({ signal })) as LeasedGrant;
+      const stopListening = signal && onAbort(signal, () => grant.lose('this replica is stepping down', signal.reason));
+      try {
+        if (signal?.aborted || grant.loss) continue;
+        const result = await lead(grant);
+        if (!grant.loss) return result;
+      } catch (error) {
+        if (!grant.loss) throw error;
+      } finally {
+        stopListening?.();
+        await grant.release();
+      }
+    }
+  }
+
+  /** The first contender, or null. It may have lost its lease a moment ago. */
+  async leader(options?: CallOptions): Promise<Contender | null> {
+    checkOptions(options, ['signal']);
+    return this.#readLeader(options ?? {});
+  }
+
+  /** The leader, now and after each change. A slow consumer skips to the latest. */
+  observe(options?: CallOptions): AsyncGenerator<Contender | null, void> {
+    checkOptions(options, ['signal']);
+    return follow(
+      this.#zk,
+      (readOptions) => this.#readLeader(readOptions),
+      (before, after) => before?.path === after?.path,
+      options?.signal,
+    );
+  }
+
+  async #readLeader(options: ReadOptions): Promise<Contender | null> {
+    const zk = this.#zk;
+    for (;;) {
+      const children = await readOrAwait(zk, this.#path, options, () => zk.getChildren(this.#path, options));
+      const [first] = inQueueOrder(children ?? [], undefined);
+      if (first === undefined) return null;
+      const leader = await readContender(zk, childOf(this.#path, first), options.signal);
+      if (leader) return leader;
+    }
+  }
+}

@@ -1,0 +1,149 @@
+import type { Failure } from '../client/errors.js';
+import type { Link, LinkObserver } from '../client/link.js';
+import { sendBarrier } from './barrier.js';
+import { Chain } from './chain.js';
+import type { Contender } from './contender.js';
+import { NameMatcher } from './layouts.js';
+import { findLostCreates } from './lost-creates.js';
+import { makeDirectory } from './parents.js';
+import { PerLink } from './per-link.js';
+import type { Rule, Ticket } from './ticket.js';
+
+const lines = new PerLink<Line>();
+
+/**
+ * One client's part of one lock's queue, shared by all lock objects on that directory and key.
+ * Nobody can be granted before an earlier waiter is, so only the first local waiter follows the queue on the server.
+ * The others just watch their own nodes, which is why ten thousand waiters do not cost ten thousand listings.
+ */
+export class Line implements LinkObserver {
+  readonly link: Link;
+  /** A server path. */
+  readonly directory: string;
+  readonly matcher: NameMatcher;
+  /** Every node that this client has here, may have, or is about to ask for, in the order of asking. */
+  readonly tickets = new Set<Ticket>();
+  /** Waiters and holders, in the order of arrival. */
+  readonly contenders = new Set<Contender>();
+  /** The contenders that have a node and no grant, in the order of their numbers. */
+  readonly waiting = new Chain<Contender>();
+  /** The local holder of a plain node. */
+  holder: Contender | null = null;
+  /** How many contenders are yet to be granted. */
+  ungranted = 0;
+
+  readonly #id: string;
+  /** No create goes out while the directory is being made or lost creates are being looked for. */
+  #isPaused = false;
+  #isAdvanceScheduled = false;
+
+  static of(link: Link, directory: string, key: string | undefined): Line {
+    // No path holds a line break, so no two locks share an id.
+    const id = key === undefined ? directory : `${directory}\n${key}`;
+    return lines.get(link, id) ?? new Line(link, directory, key, id);
+  }
+
+  private constructor(link: Link, directory: string, key: string | undefined, id: string) {
+    this.link = link;
+    this.directory = directory;
+    this.matcher = new NameMatcher(key);
+    this.#id = id;
+    lines.add(link, id, this);
+  }
+
+  record(ticket: Ticket): Ticket {
+    this.tickets.add(ticket);
+    return ticket;
+  }
+
+  /** Creates the ticket's node, now or as soon as that is safe. */
+  enter(ticket: Ticket): void {
+    this.record(ticket);
+    if (!this.link.isConnected || this.#isPaused) return;
+    // If this new node follows the holder's, the watch shows that both are in the same incarnation of the directory.
+    this.holder?.ticket.watch();
+    ticket.create();
+  }
+
+  forget(ticket: Ticket): void {
+    if (this.tickets.delete(ticket) && this.tickets.size === 0) lines.remove(this.link, this.#id, this);
+  }
+
+  /** Lets the first waiter take its next step. */
+  advance(): void {
+    this.waiting.first?.advance();
+  }
+
+  /** For after a grant: the new holder's code runs before we prepare its successor. */
+  advanceSoon(): void {
+    if (this.#isAdvanceScheduled || !this.waiting.first) return;
+    this.#isAdvanceScheduled = true;
+    setImmediate(() => {
+      this.#isAdvanceScheduled = false;
+      this.advance();
+    });
+  }
+
+  makeDirectory({ acl, layout }: Rule): void {
+    if (this.#isPaused) return;
+    this.#isPaused = true;
+    // Numbers restart when a directory is made anew. Keyed names have no token of their own, so theirs must stay.
+    makeDirectory(this.link, this.directory, { acl, isPersistent: layout.key !== undefined }, (failure, path) => {
+      for (const ticket of failure ? this.#inPhase('parked') : []) {
+        ticket.owner?.ticketFailed(failure as Failure, path);
+        ticket.end();
+      }
+      this.#createWaiting();
+    });
+  }
+
+  connected(): void {
+    const lost = this.#inPhase('unknown');
+    const hasDoubtfulDelete = this.#inPhase('live').some(({ owner }) => !owner);
+    if (lost.length > 0 || hasDoubtfulDelete) sendBarrier(this.link, this.directory);
+    for (const ticket of [...this.tickets]) ticket.resume();
+    if (lost.length > 0) this.#recover(lost);
+    else this.#createWaiting();
+    for (const contender of [...this.contenders]) contender.advance();
+  }
+
+  disconnected(): void {
+    this.#isPaused = true;
+    for (const ticket of this.tickets) ticket.disconnected();
+    for (const contender of this.contenders) contender.disconnected();
+  }
+
+  expired(): void {
+    for (const contender of this.contenders) contender.expired();
+    for (const ticket of [...this.tickets]) ticket.vanish();
+  }
+
+  closed(failure: Failure): void {
+    for (const contender of [...this.contenders]) contender.closed(failure);
+    for (const ticket of [...this.tickets]) ticket.vanish();
+  }
+
+  #recover(lost: Ticket[]): void {
+    findLostCreates(this, lost, (failure) => {
+      if (!failure) {
+        this.#createWaiting();
+        return;
+      }
+      for (const ticket of [...this.tickets]) if (!ticket.node) ticket.owner?.ticketFailed(failure);
+      this.link.retryLater(() => this.#recover(lost));
+    });
+  }
+
+  #createWaiting(): void {
+    this.#isPaused = false;
+    for (const ticket of [...this.tickets]) {
+      if (ticket.phase === 'unsent' && !ticket.owner) ticket.end();
+      // A parked ticket goes out even without an owner: the server never sweeps a container that had no child.
+      else if (ticket.phase === 'unsent' || ticket.phase === 'parked') this.enter(ticket);
+    }
+  }
+
+  #inPhase(phase: Ticket['phase']): Ticket[] {
+    return [...this.tickets].filter((ticket) => ticket.phase === phase);
+  }
+}

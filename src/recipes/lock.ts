@@ -1,0 +1,55 @@
+import { type CallOptions, checkOptions, checkString } from '../client/arguments.js';
+import type { ZooKeeper } from '../client/client.js';
+import { linkOf } from '../client/link.js';
+import { checkPath, childOf, quote } from '../client/paths.js';
+import { contend } from './contender.js';
+import { type Contender, QUEUE_OPTIONS, type QueueOptions, readContenders, ruleOf } from './contenders.js';
+import { KAZOO, keyed, type Layout, MUTEX } from './layouts.js';
+import { Lockable } from './lockable.js';
+
+export interface LockOptions extends QueueOptions {
+  /** Whose node names to write. Default `'curator'`. */
+  layout?: 'curator' | 'kazoo';
+  /** Makes this one of many locks in the directory, with nodes named `<key>_<number>`. Excludes `layout`. */
+  key?: string;
+}
+
+const LOCK_OPTIONS = [...QUEUE_OPTIONS, 'layout', 'key'];
+
+/** A fair, exclusive lock. It is not reentrant: a holder that acquires again waits for itself. */
+export class Lock extends Lockable {
+  readonly #zk: ZooKeeper;
+  readonly #path: string;
+  readonly #key: string | undefined;
+
+  constructor(zk: ZooKeeper, path: string, options: LockOptions = {}) {
+    checkOptions(options, LOCK_OPTIONS);
+    const link = linkOf(zk);
+    const directory = link.chroot.resolve(path);
+    const rule = ruleOf(layoutOf(path, options), options);
+    super(link, path, (acquisition) => contend(link, directory, rule, acquisition));
+    this.#zk = zk;
+    this.#path = path;
+    this.#key = options.key;
+  }
+
+  /** The holder, then the waiters in order. */
+  async contenders(options?: CallOptions): Promise<Contender[]> {
+    checkOptions(options, ['signal']);
+    return readContenders(this.#zk, this.#path, this.#key, options?.signal);
+  }
+}
+
+function layoutOf(path: string, { layout, key }: LockOptions): Layout {
+  if (key === undefined) {
+    if (layout === undefined || layout === 'curator') return MUTEX;
+    if (layout === 'kazoo') return KAZOO;
+    throw new TypeError('layout must be "curator" or "kazoo"');
+  }
+  if (layout !== undefined) throw new TypeError('a keyed lock has a layout of its own: give key or layout, not both');
+  if (checkString('key', key) === '' || key.includes('/')) {
+    throw new TypeError(`the key ${quote(key)} becomes part of a node's name, so it cannot be empty or contain "/"`);
+  }
+  checkPath(childOf(path, `${key}_`));
+  return keyed(key);
+}

@@ -1,0 +1,35 @@
+import { type CallOptions, checkOptions } from '../client/arguments.js';
+import type { ZooKeeper } from '../client/client.js';
+import { linkOf } from '../client/link.js';
+import { contend } from './contender.js';
+import { type Contender, QUEUE_OPTIONS, type QueueOptions, readContenders, ruleOf } from './contenders.js';
+import { type Layout, READER, WRITER } from './layouts.js';
+import { Lockable } from './lockable.js';
+
+/** Many readers or one writer, in the order of arrival: only an earlier contender can block a later one. */
+export class ReadWriteLock {
+  readonly read: Lockable;
+  readonly write: Lockable;
+  readonly #zk: ZooKeeper;
+  readonly #path: string;
+
+  constructor(zk: ZooKeeper, path: string, options: QueueOptions = {}) {
+    checkOptions(options, QUEUE_OPTIONS);
+    const link = linkOf(zk);
+    const directory = link.chroot.resolve(path);
+    const side = (layout: Layout): Lockable => {
+      const rule = ruleOf(layout, options);
+      return new Lockable(link, path, (acquisition) => contend(link, directory, rule, acquisition));
+    };
+    this.read = side(READER);
+    this.write = side(WRITER);
+    this.#zk = zk;
+    this.#path = path;
+  }
+
+  /** Readers and writers, in the order of arrival. */
+  async contenders(options?: CallOptions): Promise<Contender[]> {
+    checkOptions(options, ['signal']);
+    return readContenders(this.#zk, this.#path, undefined, options?.signal);
+  }
+}

@@ -1,0 +1,208 @@
+import type { Failure } from '../client/errors.js';
+import { boundWatch } from '../client/link.js';
+import { childOf } from '../client/paths.js';
+import type { Notice, Watch } from '../client/watches.js';
+import { create2, getData, remove } from '../protocol/operations.js';
+import { type Acl, ANY_VERSION, CreateMode } from '../protocol/records.js';
+import { type Layout, SEQUENCE_LIMIT } from './layouts.js';
+import type { Line } from './line.js';
+
+/** What a recipe asks of the queue. */
+export interface Rule {
+  readonly layout: Layout;
+  readonly identity: Uint8Array;
+  readonly acl: readonly Acl[];
+  /** A contender is granted once fewer than this many stand in its way. */
+  readonly permits: number;
+  /** Off only in the benchmark, which measures what the fast path buys. */
+  readonly fastPath: boolean;
+}
+
+export interface LockNode {
+  readonly path: string;
+  readonly name: string;
+  readonly sequence: number;
+  readonly czxid: bigint;
+}
+
+export interface TicketOwner {
+  /** The create is in the current batch. */
+  ticketSent(): void;
+  ticketCreated(): void;
+  /** The node is known to be there, and a watch will tell if it goes. */
+  ticketConfirmed(): void;
+  /** The node has gone, and not by our hand. */
+  ticketVanished(): void;
+  ticketFailed(failure: Failure, path?: string): void;
+}
+
+export const SEQUENCE_EXHAUSTED: Failure = {
+  code: 'SEQUENCE_EXHAUSTED',
+  reason:
+    `the directory's sequence counter has reached ${SEQUENCE_LIMIT}, so numbers no longer give the order of arrival; ` +
+    'delete the directory while nobody holds the lock, and it will be made anew',
+};
+
+/**
+ *   unsent --> creating --> live --> deleting --> ended
+ *     ^         |    |       ^
+ *     |         v    v       |
+ *     +---- parked  unknown -+     parked: the directory is missing; unknown: the reply was lost
+ */
+type Phase = 'unsent' | 'creating' | 'parked' | 'unknown' | 'live' | 'deleting' | 'ended';
+
+/** The life of one lock node, from its create until its delete is confirmed. It outlasts its owner if it must. */
+export class Ticket {
+  readonly rule: Rule;
+  readonly prefix: string;
+  phase: Phase = 'unsent';
+  node: LockNode | null = null;
+  /** Null once discarded. */
+  owner: TicketOwner | null;
+  /** The server has confirmed the node on this connection, and its watch has not fired. */
+  isWatched = false;
+
+  readonly #line: Line;
+  #watch: Watch | null = null;
+  /** A keyed name is not unique, so after a reconnect it may be someone else's node until its czxid says otherwise. */
+  #isNameInDoubt = false;
+  #onCleanupSettled: (() => void) | undefined;
+
+  constructor(line: Line, rule: Rule, owner: TicketOwner | null) {
+    this.#line = line;
+    this.rule = rule;
+    this.owner = owner;
+    this.prefix = rule.layout.newPrefix();
+  }
+
+  create(): void {
+    const { link, directory } = this.#line;
+    const { identity: data, acl } = this.rule;
+    this.phase = 'creating';
+    const request = { path: childOf(directory, this.prefix), data, acl, flags: CreateMode.EPHEMERAL_SEQUENTIAL };
+    link.send(create2, request, (failure, created) => {
+      if (!failure) this.adopt(created.path, created.stat.czxid);
+      else if (failure.code === 'NO_NODE') {
+        this.phase = 'parked';
+        this.#line.makeDirectory(this.rule);
+      } else {
+        // A sequential name can only be taken if the counter is stuck.
+        this.owner?.ticketFailed(failure.code === 'NODE_EXISTS' ? SEQUENCE_EXHAUSTED : failure);
+        this.end();
+      }
+    });
+    this.owner?.ticketSent();
+  }
+
+  adopt(path: string, czxid: bigint): void {
+    const name = path.slice(path.lastIndexOf('/') + 1);
+    const sequence = Number(name.slice(this.prefix.length));
+    this.phase = 'live';
+    this.node = { path, name, sequence, czxid };
+    if (!this.owner) this.#delete();
+    else if (sequence >= 0 && sequence < SEQUENCE_LIMIT) this.owner.ticketCreated();
+    else this.owner.ticketFailed(SEQUENCE_EXHAUSTED);
+  }
+
+  /** Watches our own node, with getData: on a missing node, exists would leave a watch that never fires. */
+  watch(): void {
+    const { link } = this.#line;
+    const { node } = this;
+    if (this.#watch || this.phase !== 'live' || !node || !link.isConnected) return;
+    this.#watch = boundWatch('data', node.path, (notice) => this.#onChange(notice));
+    link.send(
+      getData,
+      { path: node.path, watch: true },
+      (failure, read) => {
+        if (this.phase !== 'live') return;
+        if (failure ? failure.code === 'NO_NODE' : read.stat.czxid !== node.czxid) {
+          this.vanish();
+          return;
+        }
+        this.#isNameInDoubt = false;
+        this.isWatched = !failure;
+        if (!this.owner) this.#delete();
+        else if (failure) this.owner.ticketFailed(failure, node.path);
+        else this.owner.ticketConfirmed();
+      },
+      this.#watch,
+    );
+  }
+
+  /** Removes the node, however long that takes. `onSettled` runs once that is done, or once it has to wait. */
+  discard(onSettled?: () => void): void {
+    this.owner = null;
+    this.#onCleanupSettled = onSettled;
+    if (this.phase === 'unsent' || this.phase === 'ended') this.end();
+    else if (!this.#line.link.isConnected) this.#settleCleanup();
+    else if (this.phase === 'live') this.#delete();
+  }
+
+  disconnected(): void {
+    this.#watch = null;
+    this.isWatched = false;
+    this.#isNameInDoubt = this.node !== null && this.rule.layout.key !== undefined;
+    if (this.phase === 'creating') this.phase = 'unknown';
+    else if (this.phase === 'parked') this.phase = 'unsent';
+    else if (this.phase === 'deleting') this.phase = 'live';
+    this.#settleCleanup();
+  }
+
+  /** On a new connection of the same session. */
+  resume(): void {
+    if (this.phase !== 'live') return;
+    if (this.owner) this.watch();
+    else this.#delete();
+  }
+
+  vanish(): void {
+    // The owner goes first: it may queue again, and the line must not be dropped as empty in between.
+    const { owner } = this;
+    this.owner = null;
+    this.phase = 'ended';
+    owner?.ticketVanished();
+    this.end();
+  }
+
+  end(): void {
+    this.phase = 'ended';
+    this.isWatched = false;
+    if (this.#watch) this.#line.link.unwatch(this.#watch);
+    this.#watch = null;
+    this.#settleCleanup();
+    this.#line.forget(this);
+  }
+
+  #onChange(notice: Notice): void {
+    this.#watch = null;
+    this.isWatched = false;
+    // Curator asks a holder to let go by writing to its node. That spends the watch, so it is set again.
+    if (notice === 'deleted') this.vanish();
+    else this.watch();
+  }
+
+  /** The own-node watch stays: the delete spends it, which is cheaper than removing it. */
+  #delete(): void {
+    if (this.#isNameInDoubt) {
+      this.watch();
+      return;
+    }
+    const { link } = this.#line;
+    this.phase = 'deleting';
+    link.send(remove, { path: (this.node as LockNode).path, version: ANY_VERSION }, (failure) => {
+      if (this.phase === 'ended') return;
+      if (!failure || failure.code === 'NO_NODE') {
+        this.end();
+        return;
+      }
+      // Refused, by an ACL for one. The node blocks everyone, so keep trying.
+      this.#settleCleanup();
+      link.retryLater(() => this.phase === 'deleting' && this.#delete());
+    });
+  }
+
+  #settleCleanup(): void {
+    this.#onCleanupSettled?.();
+    this.#onCleanupSettled = undefined;
+  }
+}

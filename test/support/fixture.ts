@@ -1,0 +1,75 @@
+import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { startProxy } from '../../rig/proxy.js';
+import { startServer } from '../../rig/server.js';
+import { until } from '../../rig/until.js';
+import { connect } from '../../src/index.js';
+
+let paths = 0;
+
+/** A path that no other test of this file uses. */
+export function freshPath(name = 'test') {
+  return `/${name}-${++paths}`;
+}
+
+/** A client that is closed when the test ends. */
+export async function connectFor(connectString, options?) {
+  const zk = await connect(connectString, options);
+  onTestFinished(() => zk.close());
+  return zk;
+}
+
+/** A proxy that is stopped when the test ends. */
+export async function proxyFor(port, options?) {
+  const proxy = await startProxy(port, options);
+  onTestFinished(() => proxy.stop());
+  return proxy;
+}
+
+/** One real server for the whole file. */
+export function useServer(serverOptions?) {
+  const rig = {
+    server: undefined,
+    connect: (options?, chroot = '') => connectFor(rig.server.address + chroot, options),
+    /** A client behind a proxy of its own. */
+    async connectProxied(options?, chroot = '') {
+      const proxy = await proxyFor(rig.server.port);
+      return { proxy, zk: await connectFor(proxy.address + chroot, options) };
+    },
+  };
+  beforeAll(async () => {
+    rig.server = await startServer(serverOptions);
+  });
+  afterAll(() => rig.server?.stop());
+  return rig;
+}
+
+/** Adds `state`, so that a test can assert that a promise has not settled. */
+export function track(promise) {
+  const tracked = Object.assign(promise, { state: 'pending' });
+  promise.then(
+    () => Object.assign(tracked, { state: 'fulfilled' }),
+    () => Object.assign(tracked, { state: 'rejected' }),
+  );
+  return tracked;
+}
+
+/** Resolves to the signal's reason. */
+export function aborted(signal) {
+  if (signal.aborted) return Promise.resolve(signal.reason);
+  return new Promise((resolve) => signal.addEventListener('abort', () => resolve(signal.reason), { once: true }));
+}
+
+/** Lets each client finish whatever chain of requests it has started: none is longer than this many round trips. */
+export async function settle(...clients) {
+  for (let trip = 0; trip < 8; trip++) await Promise.all(clients.map((zk) => zk.ping()));
+  await new Promise(setImmediate);
+}
+
+/** The children of a directory that may not exist. */
+export function childrenOf(zk, path) {
+  return zk.getChildren(path).catch((error) => (error.code === 'NO_NODE' ? [] : Promise.reject(error)));
+}
+
+export function untilChildren(zk, path, count) {
+  return until(`${path} to have ${count} children`, async () => (await childrenOf(zk, path)).length === count);
+}

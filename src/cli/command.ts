@@ -1,0 +1,94 @@
+// What the subcommands share: their shape, the exit codes, and the reading of flags.
+import { constants } from 'node:os';
+import { type ParseArgsConfig, parseArgs } from 'node:util';
+import { hasCode } from '../client/errors.js';
+
+export interface Command {
+  /** Printed for --help, which never reaches `run`. */
+  readonly help: string;
+  /** Resolves to the exit code, with nothing left open. What it throws is printed as one line. */
+  run(args: string[]): Promise<number>;
+}
+
+/** Scripts depend on these. They come from sysexits.h and the shell, to stay clear of a locked command's own. */
+export const Exit = {
+  OK: 0,
+  USAGE: 64,
+  UNAVAILABLE: 69,
+  FAILED: 70,
+  BUSY: 75,
+  LOST: 76,
+  DENIED: 77,
+  CANNOT_RUN: 126,
+  NOT_FOUND: 127,
+} as const;
+
+export class UsageError extends Error {}
+
+export function exitCodeOf(error: unknown): number {
+  if (error instanceof UsageError || hasCode(error, 'INVALID_PATH')) return Exit.USAGE;
+  if (hasCode(error, 'CONNECT_FAILED', 'CONNECTION_LOSS', 'SESSION_EXPIRED')) return Exit.UNAVAILABLE;
+  if (hasCode(error, 'NO_AUTH', 'AUTH_FAILED', 'SESSION_CLOSED_REQUIRE_AUTH')) return Exit.DENIED;
+  return Exit.FAILED;
+}
+
+/** As a shell reports a process that the signal ended. */
+export function exitCodeOfSignal(signal: NodeJS.Signals): number {
+  return 128 + constants.signals[signal];
+}
+
+/** For `.catch()`: the library refuses a wrong argument with these two, and here its arguments are the user's. */
+export function blameUsage(error: unknown): never {
+  throw error instanceof TypeError || error instanceof RangeError ? new UsageError(error.message) : error;
+}
+
+type Flags = NonNullable<ParseArgsConfig['options']>;
+export type FlagValues<F extends Flags> = { [Name in keyof F]?: F[Name]['type'] extends 'string' ? string : boolean };
+
+export function parseFlags<F extends Flags>(
+  args: string[],
+  options: F,
+  maxPositionals = 0,
+): { values: FlagValues<F>; positionals: string[] } {
+  try {
+    const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
+    if (positionals.length > maxPositionals) throw new Error(`unexpected argument "${positionals[maxPositionals]}"`);
+    return { values: values as FlagValues<F>, positionals };
+  } catch (error) {
+    // After its first sentence, parseArgs gives advice about "--" that is wrong here.
+    throw new UsageError((error as Error).message.replace(/(?<=^(?:Unknown option|Option) '.*?'[a-z ]*)\.\s.*/s, ''));
+  }
+}
+
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, sec: 1000, m: 60_000, min: 60_000, h: 3_600_000 };
+
+/** Milliseconds. A bare number is refused: flock would read it as seconds, and ZooKeeper as milliseconds. */
+export function parseDuration(flag: string, text: string): number;
+export function parseDuration(flag: string, text: string | undefined): number | undefined;
+export function parseDuration(flag: string, text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  const [, number, unit] = /^(\d+\.?\d*|\.\d+)\s*(ms|s|sec|m|min|h)?$/.exec(text.trim().toLowerCase()) ?? [];
+  if (number === undefined) throw new UsageError(`${flag} takes a time such as 500ms, 30s, 5m or 1h, not "${text}"`);
+  if (unit === undefined && Number(number) !== 0)
+    throw new UsageError(`${flag} needs a unit: ${number}s or ${number}ms`);
+  const ms = Number(number) * (UNIT_MS[unit ?? 'ms'] as number);
+  // Node's timers hold no more.
+  if (ms >= 2 ** 31) throw new UsageError(`${flag} cannot be over 596h`);
+  return ms;
+}
+
+export function parseInteger(flag: string, text: string, min: number, max: number): number {
+  if (/^\s*\d+\s*$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+  throw new UsageError(`${flag} takes a whole number from ${min} to ${max}, not "${text}"`);
+}
+
+/** Until the returned function is called, these signals go to `handler` and do not end the process. */
+export function onSignals(
+  handler: (signal: NodeJS.Signals) => void,
+  signals: readonly NodeJS.Signals[] = ['SIGINT', 'SIGTERM', 'SIGHUP'],
+): () => void {
+  for (const signal of signals) process.on(signal, handler);
+  return () => {
+    for (const signal of signals) process.off(signal, handler);
+  };
+}

@@ -1,0 +1,108 @@
+// The flags that say how to reach the server. No flag takes a secret: any user of the machine can read a command line.
+import { readFileSync } from 'node:fs';
+import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import type { ZooKeeper } from '../client/client.js';
+import { connect } from '../client/connect.js';
+import type { ConnectOptions } from '../client/options.js';
+import { blameUsage, type FlagValues, parseDuration, UsageError } from './command.js';
+
+export const SERVER_FLAGS = {
+  server: { type: 'string' },
+  'connect-timeout': { type: 'string' },
+  tls: { type: 'boolean' },
+  'tls-ca': { type: 'string' },
+  'tls-cert': { type: 'string' },
+  'tls-key': { type: 'string' },
+} as const;
+
+export const CONNECTION_FLAGS = {
+  ...SERVER_FLAGS,
+  'session-timeout': { type: 'string' },
+  'digest-file': { type: 'string' },
+  'sasl-file': { type: 'string' },
+} as const;
+
+export const SERVER_HELP = `Connection:
+  --server HOSTS           host:port,host:port/chroot (default: $ZK_CONNECT)
+  --connect-timeout TIME   How long to wait for a server (default: 15s)
+  --tls                    Use TLS; implied by the next three
+  --tls-ca FILE            Trust this CA (PEM)
+  --tls-cert FILE          Client certificate (PEM)
+  --tls-key FILE           Its key (PEM; passphrase in $ZK_TLS_PASSPHRASE)`;
+
+export const CONNECTION_HELP = `${SERVER_HELP}
+  --session-timeout TIME   Session timeout to ask for (default: 30s)
+  --digest-file FILE       user:password for digest auth (default: $ZK_DIGEST)
+  --sasl-file FILE         user:password for SASL (default: $ZK_SASL)`;
+
+export const SECRET_VARIABLES = ['ZK_DIGEST', 'ZK_SASL', 'ZK_TLS_PASSPHRASE'];
+
+type Values = FlagValues<typeof CONNECTION_FLAGS>;
+
+export interface Connection {
+  readonly server: string;
+  readonly options: ConnectOptions;
+}
+
+/** Reads each file once, since it may be a pipe. */
+export function readConnection(values: Values): Connection {
+  const server = values.server ?? process.env.ZK_CONNECT;
+  if (!server?.trim()) throw new UsageError('no server: give --server HOST:PORT or set ZK_CONNECT');
+  if (/^[^/]*@|:[^/]*@/.test(server)) {
+    throw new UsageError('the server address cannot hold credentials: use ZK_DIGEST or ZK_SASL');
+  }
+  const digest = readCredentials(values, 'digest-file', 'ZK_DIGEST');
+  const options = {
+    sessionTimeoutMs: readTimeout(values, 'session-timeout'),
+    connectTimeoutMs: readTimeout(values, 'connect-timeout'),
+    auth: digest && [{ scheme: 'digest', credentials: `${digest.username}:${digest.password}` }],
+    sasl: readCredentials(values, 'sasl-file', 'ZK_SASL'),
+    tls: readTls(values),
+  };
+  return { server, options };
+}
+
+export function open({ server, options }: Connection, signal?: AbortSignal): Promise<ZooKeeper> {
+  return connect(server, { ...options, signal })
+    .catch(blameTls)
+    .catch(blameUsage);
+}
+
+export function blameTls(error: unknown): never {
+  if (!(error as NodeJS.ErrnoException).code?.toString().startsWith('ERR_OSSL')) throw error;
+  throw new UsageError(`cannot use --tls-cert, --tls-key or ZK_TLS_PASSPHRASE: ${(error as Error).message}`);
+}
+
+function readTimeout(values: Values, flag: 'session-timeout' | 'connect-timeout'): number | undefined {
+  const ms = parseDuration(`--${flag}`, values[flag]);
+  if (ms === 0) throw new UsageError(`--${flag} must be above 0`);
+  return ms && Math.ceil(ms);
+}
+
+function readCredentials(values: Values, flag: 'digest-file' | 'sasl-file', variable: string): ConnectOptions['sasl'] {
+  const text = readFile(values, flag) ?? (process.env[variable] || undefined);
+  if (text === undefined) return undefined;
+  // Editors add a byte order mark and line ends. Spaces may be part of a password.
+  const [, username, password] = /^\uFEFF?([^:\r\n]+):([^\r\n]*)[\r\n]*$/.exec(text) ?? [];
+  if (username !== undefined && password !== undefined) return { username, password };
+  throw new UsageError(`${values[flag] === undefined ? variable : `--${flag}`} must hold one line, user:password`);
+}
+
+function readTls(values: Values): TlsOptions | undefined {
+  const [ca, cert, key] = (['tls-ca', 'tls-cert', 'tls-key'] as const).map((flag) => readFile(values, flag));
+  if (!values.tls && (ca ?? cert ?? key) === undefined) return undefined;
+  if (ca !== undefined && !ca.includes('CERTIFICATE-----')) throw new UsageError('--tls-ca holds no PEM certificate');
+  if (key !== undefined && cert === undefined) throw new UsageError('--tls-key needs --tls-cert');
+  // One PEM file often holds both the certificate and its key.
+  return { ca, cert, key: key ?? cert, passphrase: process.env.ZK_TLS_PASSPHRASE };
+}
+
+function readFile(values: Values, flag: Exclude<keyof Values, 'tls'>): string | undefined {
+  const path = values[flag];
+  try {
+    return path === undefined ? undefined : readFileSync(path, 'utf8');
+  } catch (error) {
+    // Without the path, in case it is the secret itself, typed in the wrong place.
+    throw new UsageError(`cannot read the file given to --${flag}: ${(error as Error).message.split(',')[0]}`);
+  }
+}

@@ -1,0 +1,52 @@
+// Results go to stdout and everything else to stderr. Text from a server or a client passes through `escapeText`.
+import { styleText } from 'node:util';
+import { Exit } from './command.js';
+
+const output = new AbortController();
+
+/** Aborts when stdout takes no more, as after `| head`. A command then cleans up and ends quietly. */
+export const outputClosed: AbortSignal = output.signal;
+
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE' && !outputClosed.aborted) {
+    warn(`cannot write the output: ${error.message}`);
+    process.exitCode = Exit.FAILED;
+  }
+  output.abort(error);
+});
+// A lock must not be dropped because nobody reads its diagnostics.
+process.stderr.on('error', () => {});
+
+export function print(text: string): void {
+  if (!outputClosed.aborted) process.stdout.write(`${text}\n`);
+}
+
+/** One line on stderr, whatever the message holds. */
+export function warn(message: string): void {
+  process.stderr.write(`${style('dim', 'zk-baton:', process.stderr)} ${escapeText(message)}\n`);
+}
+
+export type Style = Parameters<typeof styleText>[0];
+
+/** Plain unless the stream is a terminal with colours. `hasColors` honours NO_COLOR and TERM=dumb. */
+export function style(format: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string {
+  return stream.isTTY && stream.hasColors() ? styleText(format, text, { stream }) : text;
+}
+
+/** Controls act on a terminal; bidi controls and line separators change what the text around them seems to say. */
+const UNSAFE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+export function escapeText(text: string): string {
+  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** JSON that is safe on a terminal too. A bigint becomes a decimal string, since a JSON number would round it. */
+export function toJson(value: unknown, indent = 2): string {
+  const json = JSON.stringify(value, (_, item) => (typeof item === 'bigint' ? String(item) : item), indent);
+  return json.split('\n').map(escapeText).join('\n');
+}
+
+/** A session id or zxid as the server's logs write it. */
+export function hexId(id: bigint): string {
+  return `0x${BigInt.asUintN(64, id).toString(16)}`;
+}

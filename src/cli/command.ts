@@ -2,6 +2,7 @@
 import { constants } from 'node:os';
 import { type ParseArgsConfig, parseArgs } from 'node:util';
 import { hasCode } from '../client/errors.js';
+import { checkPath } from '../client/paths.js';
 
 export interface Command {
   /** Printed for --help, which never reaches `run`. */
@@ -27,9 +28,9 @@ export class UsageError extends Error {}
 
 export function exitCodeOf(error: unknown): number {
   if (error instanceof UsageError || hasCode(error, 'INVALID_PATH')) return Exit.USAGE;
-  if (hasCode(error, 'CONNECT_FAILED', 'CONNECTION_LOSS', 'SESSION_EXPIRED')) return Exit.UNAVAILABLE;
+  if (hasCode(error, 'CONNECT_FAILED', 'CONNECTION_LOSS', 'SESSION_EXPIRED', 'LOCK_TIMEOUT')) return Exit.UNAVAILABLE;
   if (hasCode(error, 'NO_AUTH', 'AUTH_FAILED', 'SESSION_CLOSED_REQUIRE_AUTH')) return Exit.DENIED;
-  return Exit.FAILED;
+  return hasCode(error, 'LOCK_LOST') ? Exit.LOST : Exit.FAILED;
 }
 
 /** As a shell reports a process that the signal ended. */
@@ -58,6 +59,12 @@ export function parseFlags<F extends Flags>(
     // After its first sentence, parseArgs gives advice about "--" that is wrong here.
     throw new UsageError((error as Error).message.replace(/(?<=^(?:Unknown option|Option) '.*?'[a-z ]*)\.\s.*/s, ''));
   }
+}
+
+/** Forgives a trailing slash. */
+export function parsePath(text: string | undefined): string {
+  if (text === undefined) throw new UsageError('give the PATH of the lock, such as /locks/backup');
+  return checkPath(text.replace(/(?<=[^/])\/$/, ''));
 }
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, sec: 1000, m: 60_000, min: 60_000, h: 3_600_000 };

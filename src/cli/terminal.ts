@@ -50,3 +50,13 @@ export function toJson(value: unknown, indent = 2): string {
 export function hexId(id: bigint): string {
   return `0x${BigInt.asUintN(64, id).toString(16)}`;
 }
+
+/** The two largest units, as in `4m07s`. A clock that is behind the server's gives `0s`. */
+export function formatAge(since: Date): string {
+  const seconds = Math.max(0, Math.floor((Date.now() - since.getTime()) / 1000));
+  const two = (count: number, size: number, large: string, small: string): string =>
+    `${Math.floor(count / size)}${large}${String(Math.floor(count % size)).padStart(2, '0')}${small}`;
+  if (seconds < 60) return `${seconds}s`;
+  if (seconds < 3600) return two(seconds, 60, 'm', 's');
+  return seconds < 86_400 ? two(seconds / 60, 60, 'h', 'm') : two(seconds / 3600, 24, 'd', 'h');
+}

@@ -1,0 +1,89 @@
+// A command that runs under a grant. It is over only when its last process is, and the lock is kept until then.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { getSystemErrorMap } from 'node:util';
+import type { Grant } from '../recipes/grant.js';
+import { Exit, exitCodeOfSignal } from './command.js';
+import { SECRET_VARIABLES } from './connection.js';
+import { Family, send } from './family.js';
+import { warn } from './terminal.js';
+
+export const PASSED_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
+
+export class Job {
+  readonly #grant: Grant;
+  readonly #graceMs: number;
+  readonly #family = new Family();
+  #isRunning = false;
+  #ending: Promise<void> | undefined;
+
+  constructor(grant: Grant, graceMs: number) {
+    this.#grant = grant;
+    this.#graceMs = graceMs;
+  }
+
+  /** Resolves to the exit code. */
+  async run([file, ...args]: [string, ...string[]]): Promise<number> {
+    const grant = this.#grant;
+    const family = this.#family;
+    grant.signal.throwIfAborted();
+    const env: NodeJS.ProcessEnv = { ...process.env, ZK_BATON_TOKEN: String(grant.token), ZK_BATON_RUN: family.mark };
+    for (const name of SECRET_VARIABLES) delete env[name];
+
+    const onLoss = (): void => {
+      this.#terminate();
+      warn(grant.signal.reason.message.replace(/stop its work$/, 'ending the command'));
+    };
+    const suspend = (): void => {
+      // A stopped process renews no lease, so the command must not run meanwhile.
+      family.signal('SIGSTOP');
+      process.off('SIGTSTP', suspend).kill(process.pid, 'SIGTSTP');
+      process.on('SIGTSTP', suspend);
+      if (grant.held) family.signal('SIGCONT');
+    };
+    grant.signal.addEventListener('abort', onLoss);
+    process.on('SIGTSTP', suspend);
+    try {
+      const child = spawn(file, args, { stdio: 'inherit', env, detached: family.isDetached });
+      if (child.pid === undefined) throw (await once(child, 'error'))[0];
+      family.adopt(child.pid);
+      this.#isRunning = true;
+      const [code, signal] = await once(child, 'exit');
+      this.#isRunning = false;
+      await this.#outwaitChildren();
+      return grant.held ? (code ?? exitCodeOfSignal(signal)) : Exit.LOST;
+    } catch (error) {
+      const { syscall, code, errno = 0 } = error as NodeJS.ErrnoException;
+      if (!syscall?.startsWith('spawn')) throw error;
+      const hint = /\s/.test(file) ? `; there is no shell, so for a command line use: sh -c '...'` : '';
+      warn(`cannot run ${file}: ${getSystemErrorMap().get(errno)?.[1] ?? code}${hint}`);
+      return code === 'ENOENT' ? Exit.NOT_FOUND : Exit.CANNOT_RUN;
+    } finally {
+      process.off('SIGTSTP', suspend);
+      grant.signal.removeEventListener('abort', onLoss);
+    }
+  }
+
+  pass(signal: NodeJS.Signals): void {
+    if (signal === 'SIGUSR1' || signal === 'SIGUSR2') {
+      if (this.#isRunning) send(this.#family.leader, signal);
+    } else if (!this.#isRunning) this.#terminate();
+    else if (!this.#family.hasHeard(signal)) this.#family.signal(signal);
+  }
+
+  async #outwaitChildren(): Promise<void> {
+    for (let round = 0; this.#family.isAlive; round++) {
+      if (round === 10 && !this.#ending) {
+        warn('the command has ended, but keeps the lock until its children do; Ctrl-C or SIGTERM ends them');
+      }
+      await sleep(round < 20 ? 25 : 200);
+    }
+    await this.#ending;
+    this.#family.dismiss();
+  }
+
+  #terminate(): void {
+    this.#ending ??= this.#family.terminate(this.#graceMs);
+  }
+}

@@ -1,0 +1,75 @@
+// A run is a series of rounds. Each ends with the workers idle, is checked, and is then forgotten but for its last
+// tokens. So memory does not grow, and an orphan is found before a later fault ends its session.
+import { check, type Violation } from './checker.js';
+import { Cluster, type ClusterOptions } from './cluster.js';
+import { clock, type History, type Hold } from './history.js';
+import { LOCKS } from './locks.js';
+import { type FaultKind, schedule } from './schedule.js';
+import { checkEffort, emptyTally, type Tally, withHistory } from './tally.js';
+
+export interface SoakOptions extends ClusterOptions {
+  readonly seconds: number;
+  readonly faults: readonly FaultKind[];
+}
+
+export interface Progress extends Tally {
+  readonly seconds: number;
+}
+
+export interface Outcome extends Progress {
+  readonly violations: Violation[];
+  /** Of the last round, which is the one that broke a rule if any did. */
+  readonly history: History;
+}
+
+const ROUND_MS = 20_000;
+const FAULTS_PER_ROUND = 6;
+
+/** Ends with the first round that breaks a rule. */
+export async function soak(
+  options: SoakOptions,
+  onProgress: (progress: Progress, latest: readonly FaultKind[]) => void,
+): Promise<Outcome> {
+  const cluster = await Cluster.start(options);
+  const plan = schedule(options.seed, options.faults, options.workers);
+  const startedAt = clock();
+  const elapsed = (): number => (clock() - startedAt) / 1000;
+  let tally = emptyTally(LOCKS, options.faults);
+  let earlier: Hold[] = [];
+
+  const playRound = async (): Promise<void> => {
+    await cluster.beginRound();
+    const endAt = clock() + ROUND_MS;
+    for (let count = 0; count < FAULTS_PER_ROUND && clock() < endAt; count++) {
+      const faults = plan.next().value;
+      if (!(await cluster.inflict(faults))) return;
+      const kinds = faults.map(({ kind }) => kind);
+      onProgress({ ...withHistory(tally, cluster.history), seconds: elapsed() }, kinds);
+      // What is on record only grows, so a rule that is broken now stays broken.
+      if (elapsed() >= options.seconds || check(cluster.history, cluster.rules, earlier).length > 0) break;
+    }
+    await cluster.endRound();
+  };
+
+  try {
+    const violations: Violation[] = [];
+    while (violations.length === 0 && elapsed() < options.seconds) {
+      const breakdown = await playRound().catch((error: Error) => error);
+      violations.push(...check(cluster.history, cluster.rules, earlier));
+      if (breakdown) violations.push({ rule: 'error', message: `the run could not go on: ${breakdown.message}` });
+      tally = withHistory(tally, cluster.history);
+      earlier = latestExclusiveHolds(cluster.history);
+    }
+    if (violations.length === 0) violations.push(...checkEffort(tally, options.seconds));
+    return { ...tally, seconds: elapsed(), violations, history: cluster.history };
+  } finally {
+    await cluster.stop();
+  }
+}
+
+function latestExclusiveHolds({ holds, wipes, evictions }: History): Hold[] {
+  // The next round will not know of this one's wipes and evictions.
+  const since = Math.max(...wipes, ...evictions.map(({ until }) => until));
+  const eligible = holds.filter(({ isReader, from }) => !isReader && from > since).sort((a, b) => a.from - b.from);
+  return [...new Map(eligible.map((hold) => [hold.lock, hold])).values()];
+}

@@ -1,0 +1,70 @@
+// Real Curator and kazoo processes. Each takes `<connect string> <lock path> <workshop> <name>`, says "ready", and
+// then answers one line for each command, such as "try mutex" or "work semaphore 3".
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { text } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { onTestFinished } from 'vitest';
+import { findJava } from '../../rig/jars.js';
+
+const run = promisify(execFile);
+const beside = (file) => fileURLToPath(new URL(file, import.meta.url));
+const CURATOR_JARS = ['curator-client', 'curator-framework', 'curator-recipes', 'guava'];
+
+function missing(what, packages, cause?) {
+  return new Error(`${what} is missing. Install it with: sudo apt-get install ${packages}`, { cause });
+}
+
+/** Compiles the Curator peer into `classes`, and returns the command that starts it. */
+export async function curatorCommand(classes, jarDirectory = '/usr/share/java') {
+  const jars = CURATOR_JARS.map((name) => join(jarDirectory, `${name}.jar`));
+  const absent = jars.find((jar) => !existsSync(jar));
+  if (absent) throw missing(absent, 'libcurator-recipes-java libguava-java');
+  const { java, classPath: zookeeper } = await findJava();
+  const classPath = [classes, ...jars, zookeeper].join(delimiter);
+  const javac = ['-proc:none', '-cp', classPath, '-d', classes, beside('CuratorPeer.java')];
+  await run(`${java}c`, javac).catch((cause) => {
+    throw cause.code === 'ENOENT' ? missing('javac', 'default-jdk-headless', cause) : cause;
+  });
+  return [java, '-Xmx128m', '-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-XX:-UsePerfData'].concat([
+    '-cp',
+    classPath,
+    'CuratorPeer',
+  ]);
+}
+
+/** Debian's package is visible only to the system's interpreter. */
+export async function kazooCommand(python = '/usr/bin/python3') {
+  await run(python, ['-c', 'import kazoo.client']).catch((cause) => {
+    throw missing(`kazoo for ${python}`, 'python3-kazoo', cause);
+  });
+  return [python, beside('kazoo_peer.py')];
+}
+
+/** A connected peer, which is killed when the test ends. */
+export async function startPeer([program, ...args], address, workshop, name) {
+  const child = spawn(program, [...args, address, workshop.lockPath, workshop.directory, name]);
+  const exited = once(child, 'exit');
+  onTestFinished(async () => {
+    child.kill('SIGKILL');
+    await exited;
+  });
+  const stderr = text(child.stderr);
+  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  const answer = async () => {
+    const { done, value } = await lines.next();
+    if (done) throw new Error(`${name} ended: ${await stderr}`);
+    return value;
+  };
+  const ask = (command) => {
+    child.stdin.write(`${command}\n`);
+    return answer();
+  };
+  const greeting = await answer();
+  if (greeting !== 'ready') throw new Error(`${name} said: ${greeting}`);
+  return { ask, work: async (recipe) => Number(await ask(`work ${recipe}`)) };
+}

@@ -122,6 +122,8 @@ function checkTokens(holds: readonly Hold[], excuses: Excuses): Violation[] {
 function checkArrivals(holds: readonly Hold[], { name, permits }: LockRule, excuses: Excuses): Violation[] {
   const arrivalOf = (hold: Hold): bigint => hold.arrival?.token ?? hold.token;
   const latestFirst = holds
+    // A forfeited place says nothing, and may even date from before a wipe.
+    .map((hold) => (hold.arrival?.isForfeit ? { ...hold, arrival: undefined } : hold))
     .filter(({ arrival }) => permits === 1 || arrival)
     .sort((a, b) => Number(arrivalOf(b) - arrivalOf(a)));
   const violations: Violation[] = [];
@@ -129,7 +131,7 @@ function checkArrivals(holds: readonly Hold[], { name, permits }: LockRule, excu
   for (const hold of latestFirst) {
     const { arrival } = hold;
     if (!firstServed || hold.token <= firstServed.token) firstServed = hold;
-    else if (arrival && !arrival.isForfeit && !excuses.wasDeleted(arrival)) {
+    else if (arrival && !excuses.wasDeleted(arrival)) {
       const message = `${name}: ${describe(hold)} arrived at ${arrival.token} and was passed by ${describe(firstServed)}`;
       violations.push({ rule: 'order', message });
     }

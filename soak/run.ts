@@ -45,8 +45,8 @@ export async function soak(
       if (!(await cluster.inflict(faults))) return;
       const kinds = faults.map(({ kind }) => kind);
       onProgress({ ...withHistory(tally, cluster.history), seconds: elapsed() }, kinds);
-      // What is on record only grows, so a rule that is broken now stays broken.
-      if (elapsed() >= options.seconds || check(cluster.history, cluster.rules, earlier).length > 0) break;
+      if (check(cluster.history, cluster.rules, earlier).length > 0) return;
+      if (elapsed() >= options.seconds) break;
     }
     await cluster.endRound();
   };

@@ -125,6 +125,10 @@ describe('tokens and order', () => {
     expect(broken({ holds: [hold(2, 0, 1), hold(3, 2, 3, seenAt(1))], evictions })).toEqual([]);
   });
 
+  test('a place from before a wipe is not compared with those after it', () => {
+    expect(broken({ holds: [hold(1, 6, 7, seenAt(900, true)), hold(2, 8, 9, seenAt(2))], wipes: [5] })).toEqual([]);
+  });
+
   test('permits go out in the order in which their callers were seen waiting', () => {
     const second = hold(11, 2, 3, seenAt(2));
     expect(broken({ holds: [hold(9, 0, 1), hold(10, 4, 5, seenAt(1)), second] }, { permits: 2 })).toEqual([]);

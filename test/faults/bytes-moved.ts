@@ -1,4 +1,4 @@
-/** Counts the bytes that this process copies between buffers, or allocates for them, while `work` runs. */
+/** `moved` is the bytes that this process copies between buffers, or allocates for them, while `work` runs. */
 export async function bytesMovedBy(work) {
   let bytes = 0;
   const restore = [];
@@ -16,9 +16,9 @@ export async function bytesMovedBy(work) {
     count(Buffer, name, ({ length }) => length);
   }
   try {
-    await work();
+    const result = await work();
+    return { result, moved: bytes };
   } finally {
     for (const undo of restore) undo();
   }
-  return bytes;
 }

@@ -36,7 +36,7 @@ test.concurrent.for([
     context.onTestFinished(() => proxy.stop());
     const root = freshPath();
     const { child, next, exit } = startChild(context, 'closing.ts', [proxy.address, moment, root]);
-    let connectionsAtClose;
+    let connectionsAtClose = 0;
     let message = await next();
     for (; message.request; message = await next()) {
       if (message.request === 'noteClosed') connectionsAtClose = proxy.connectionCount;

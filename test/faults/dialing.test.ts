@@ -12,8 +12,8 @@ import { failureOf, quiet, untilState } from './scene.js';
 const rig = useServer();
 const SECOND_LOOPBACK = '127.0.0.2';
 /** Names and their addresses. A name with null never gets an answer. No query leaves the process. */
-let names;
-let onLookup;
+let names: Record<string, string[] | null>;
+let onLookup: (host: string) => void;
 
 beforeEach(() => {
   names = {};
@@ -116,7 +116,7 @@ test('CONNECT_FAILED names each address and its cause', async () => {
 
 test('the pause between attempts grows, and differs from one client to the next', async () => {
   // The pause that was asked for, which a busy machine cannot change.
-  let firingAfterMs;
+  let firingAfterMs: number;
   const { setTimeout: realSetTimeout } = globalThis;
   vi.spyOn(globalThis, 'setTimeout').mockImplementation((callback, delayMs, ...args) =>
     realSetTimeout(() => {

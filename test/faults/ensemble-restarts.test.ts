@@ -1,18 +1,18 @@
 // Stock timing and a 10 s session. The same grants go through every fault in this file, one after another.
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { startEnsemble } from '../../rig/ensemble.js';
+import { type Ensemble, startEnsemble } from '../../rig/ensemble.js';
 import { until } from '../../rig/until.js';
 import { elapsed, now } from '../../src/client/clock.js';
 import { linkOf } from '../../src/client/link.js';
-import { connect } from '../../src/index.js';
+import { connect, type ZooKeeper } from '../../src/index.js';
 import { RECIPES } from './recipes.js';
 import { countEvents, Scene } from './scene.js';
 
 const SESSION_MS = 10_000;
-let ensemble;
-let zk;
-let other;
-let expiries;
+let ensemble: Ensemble;
+let zk: ZooKeeper;
+let other: ZooKeeper;
+let expiries: { count: number };
 const locks = [];
 
 beforeAll(async () => {

@@ -10,7 +10,7 @@ test('heap and handles are flat over 100,000 acquire-release cycles', { timeout:
   const args = [rig.server.address, String(ROUNDS), String(CYCLES_PER_ROUND)];
   const { next, exit } = startChild(context, 'cycling.ts', args, ['--expose-gc']);
   const warm = await next();
-  let sample;
+  let sample = warm;
   for (let round = 0; round < ROUNDS; round++) {
     sample = await next();
     expect(sample.handles).toEqual(warm.handles);

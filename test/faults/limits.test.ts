@@ -72,11 +72,8 @@ test('a 3 MB reply in pieces of 127 bytes is right, and each byte is moved only 
   const paths = await Promise.all(contents.map((data) => nodeWith(zk, data)));
   proxy.split(127, 'toClient');
 
-  let results;
-  const moved = await bytesMovedBy(async () => {
-    results = await zk.multiRead(paths.map((path) => ({ op: 'getData', path })));
-  });
-  expect(results.map(({ data }, index) => data.equals(contents[index]))).toEqual([true, true, true]);
+  const { result, moved } = await bytesMovedBy(() => zk.multiRead(paths.map((path) => ({ op: 'getData', path }))));
+  expect(result.map(({ data }, index) => data.equals(contents[index]))).toEqual([true, true, true]);
   // The proxy's share is counted too. Joining the pieces as they come would move each byte 12,000 times.
   expect(moved / 3_000_000).toBeGreaterThan(1);
   expect(moved / 3_000_000).toBeLessThan(16);
@@ -95,11 +92,11 @@ test('two thousand replies in one chunk each reach their caller, and are read in
   const reads = new Set();
   const listings = names.map((name) => zk.getChildren(`${root}/${name}`).finally(() => reads.add(connection.readAt)));
   await lastReply;
-  const moved = await bytesMovedBy(() => {
+  const { result, moved } = await bytesMovedBy(() => {
     proxy.release();
     return Promise.all(listings);
   });
-  expect(await Promise.all(listings)).toEqual(names.map((name) => [name]));
+  expect(result).toEqual(names.map((name) => [name]));
   expect(reads.size).toBeLessThanOrEqual(4);
   // The replies take 63,000 bytes. Copying the rest of the chunk after each would move a thousand times that.
   expect(moved).toBeLessThan(63_000);

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
 import { until } from '../../rig/until.js';
 import { OwnerLock } from '../../src/index.js';
-import { aborted, track, useServer } from '../support/fixture.js';
+import { aborted, useServer } from '../support/fixture.js';
 import { OWNER_LOCK, RECIPES } from './recipes.js';
 import { failureOf, isWork, nth, quiet, Scene, stage } from './scene.js';
 
@@ -14,8 +14,9 @@ async function sparingOthers(scene, steps) {
   await quiet(scene.other);
   const before = await scene.nodesOf(scene.other);
   expect(before).not.toEqual([]);
-  await steps();
+  const result = await steps();
   expect(await scene.nodesOf(scene.other)).toEqual(before);
+  return result;
 }
 
 async function expectSoleNode({ scene, zk, proxy }, grant) {
@@ -43,10 +44,10 @@ const SCENARIOS = {
     const spare = await scene.takeSparePermits();
     const rival = await scene.acquireRival();
     arm();
-    let waiter;
-    await sparingOthers(scene, () => {
-      waiter = scene.acquire(zk);
-      return scene.untilWaiting(zk, waiter);
+    const { waiter } = await sparingOthers(scene, async () => {
+      const waiter = scene.acquire(zk);
+      await scene.untilWaiting(zk, waiter);
+      return { waiter };
     });
     await rival.release();
     await expectSoleNode(run, await waiter);
@@ -130,7 +131,7 @@ async function loseEachInTurn(context, recipe, scenario) {
   /** Returns the opcodes that were sent from `arm` on. */
   async function play(onArm) {
     const scene = new Scene(recipe, other);
-    let armedAt;
+    let armedAt = 0;
     const arm = () => {
       armedAt = proxy.frames.length;
       onArm();
@@ -153,11 +154,13 @@ async function loseEachInTurn(context, recipe, scenario) {
       const fault = `${what} ${index} of the opcodes ${opcodes}`;
       await until(`a run that loses ${fault}`, async () => {
         const isTarget = nth(earlier, (frame) => frame.opcode === opcode);
-        let loss;
+        let isLost = false;
         await play(() => {
-          loss = track(proxy.drop(isTarget, what));
+          proxy.drop(isTarget, what).then(() => {
+            isLost = true;
+          });
         }).catch((cause) => Promise.reject(new Error(`after losing ${fault}: ${cause.message}`, { cause })));
-        return loss.state === 'fulfilled';
+        return isLost;
       });
     }
   }

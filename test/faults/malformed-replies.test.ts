@@ -57,10 +57,9 @@ test.for(MALFORMED)(
   async ({ read, replace, cause }) => {
     const { zk, proxy, path, expectRecovered } = await holdingClient();
     proxy.rewrite((frame) => frame.path === path, replace);
-    let errors;
-    const moved = await bytesMovedBy(async () => {
-      errors = await Promise.all([failureOf(zk[read](path)), failureOf(zk.exists('/'))]);
-    });
+    const { result: errors, moved } = await bytesMovedBy(() =>
+      Promise.all([failureOf(zk[read](path)), failureOf(zk.exists('/'))]),
+    );
     expect(errors[0]).toMatchObject({ code: 'PROTOCOL_ERROR', message: expect.stringMatching(cause) });
     expect(errors[1].code).toBe('CONNECTION_LOSS');
     expect(moved).toBeLessThan(2 ** 20);
@@ -75,10 +74,7 @@ test('a frame that claims the full 64 MiB is awaited, and costs only the bytes t
     return Buffer.concat([int(RECEIVE_LIMIT), bytes.subarray(4)]);
   };
   proxy.rewrite((frame) => frame.path === path, stump);
-  let error;
-  const moved = await bytesMovedBy(async () => {
-    error = await failureOf(zk.getData(path));
-  });
+  const { result: error, moved } = await bytesMovedBy(() => failureOf(zk.getData(path)));
   expect(error.code).toBe('CONNECTION_LOSS');
   expect(moved).toBeLessThan(2 ** 20);
   await expectRecovered();

@@ -70,7 +70,11 @@ test('a refusal that overtakes earlier replies goes to its own caller, and the o
   until('a refusal to overtake', async () => {
     const { zk, proxy, expectSettledAfter } = await clientOfOldServer();
     const { path } = await zk.create(freshPath());
-    const write = () => zk.setData(path, 'x').then(() => 'written', codeOf);
+    const write = () =>
+      zk.setData(path, 'x').then(
+        () => 'written',
+        ({ code }) => code,
+      );
     const writes = Array.from({ length: 300 }, write);
     expect(await failureOf(zk.whoAmI())).toMatchObject(TOO_OLD);
     const outcomes = await Promise.all(writes);
@@ -81,10 +85,6 @@ test('a refusal that overtakes earlier replies goes to its own caller, and the o
     expect(outcomes).toEqual(writes.map((_, index) => (index < answeredBefore ? 'written' : 'CONNECTION_LOSS')));
     return answeredBefore < writes.length;
   }));
-
-function codeOf({ code }) {
-  return code;
-}
 
 test('an unknown setWatches2 ends the persistent watches with a clear error, and the one-shot ones live on', async () => {
   const { zk, proxy, timesSent, expectSettledAfter } = await clientOfOldServer([Op.setWatches2]);

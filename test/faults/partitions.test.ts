@@ -1,6 +1,6 @@
 // A scaled copy of stock timing: a server that is cut off goes on serving for 6 s, twice the session.
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { startEnsemble } from '../../rig/ensemble.js';
+import { type Ensemble, type Member, startEnsemble } from '../../rig/ensemble.js';
 import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
 import { freshPath } from '../support/fixture.js';
@@ -8,9 +8,9 @@ import { RECIPES } from './recipes.js';
 import { clientIn, countEvents, proxiedIn, quiet, Scene } from './scene.js';
 
 const SESSION = { sessionTimeoutMs: 3000 };
-let ensemble;
-let leader;
-let followers;
+let ensemble: Ensemble;
+let leader: Member;
+let followers: Member[];
 
 beforeAll(async () => {
   ensemble = await startEnsemble({ syncLimit: 12 });

@@ -12,7 +12,7 @@ const { values: flags } = parseArgs({
     name: { type: 'string', default: `replica-${process.pid}` },
     port: { type: 'string', default: '0' },
     zookeeper: { type: 'string', default: '127.0.0.1:2181' },
-    store: { type: 'string', default: 'http://127.0.0.1:7000' },
+    store: { type: 'string', default: 'http://127.0.0.1:8700' },
     'session-timeout-ms': { type: 'string', default: '10000' },
   },
 });

@@ -8,7 +8,7 @@ import { json } from 'node:stream/consumers';
 import { parseArgs } from 'node:util';
 import { type Answer, drain, log, serve, shutdownSignal } from './http.js';
 
-const { values: flags } = parseArgs({ options: { port: { type: 'string', default: '7000' } } });
+const { values: flags } = parseArgs({ options: { port: { type: 'string', default: '8700' } } });
 
 const records = new Map<string, unknown>();
 /** The highest token that each key has seen. */

@@ -15,7 +15,7 @@ export function parseConnectString(connectString: string): { endpoints: Endpoint
   const text = checkString('the connect string', connectString).replace(/\b(?:zk|zookeeper):\/\//gi, '');
   const slash = text.includes('/') ? text.indexOf('/') : text.length;
   // Checked first, so that no later message repeats a password.
-  if (/:[^/]*@/.test(text) || text.slice(0, slash).includes('@')) {
+  if (/@[^/]*:/.test(text) || text.slice(0, slash).includes('@')) {
     throw new TypeError('the connect string cannot hold credentials; use the auth or sasl option');
   }
   if (text.includes('://')) throw new TypeError(`the only prefix for a connect string is zk://; ${EXAMPLE}`);

@@ -1,4 +1,5 @@
 import { isIP, type Socket, connect as tcpConnect } from 'node:net';
+import { performance } from 'node:perf_hooks';
 import { type TLSSocket, connect as tlsConnect } from 'node:tls';
 import { serverError } from '../protocol/error-codes.js';
 import { CHANGE_TYPES, type ChangeType, watcherEvent } from '../protocol/events.js';
@@ -51,6 +52,8 @@ export class Connection {
   readonly #inFlight = new Queue<Call>();
   #phase: 'handshake' | 'open' | 'closed' = 'handshake';
   #isFlushScheduled = false;
+  /** A batch can wait out a stall of our own before it is written, and the server is not to blame for that. */
+  #oldestWrittenAt = 0;
   #hasHurried = false;
   #isCongested = false;
 
@@ -91,7 +94,7 @@ export class Connection {
   /** Since when the server has owed an answer and given none, or null if it owes none. */
   get silentSince(): number | null {
     const oldest = this.#inFlight.peek()?.since;
-    return oldest ? Math.max(oldest.monotonic, this.answeredAt.monotonic) : null;
+    return oldest ? Math.max(oldest.monotonic, this.#oldestWrittenAt, this.answeredAt.monotonic) : null;
   }
 
   /** Nothing else may be sent until the listener has had the answer. */
@@ -128,6 +131,7 @@ export class Connection {
     if (this.#writer.length === 0 || this.#phase === 'closed') return;
     // Node reports any large write as too much, even when the kernel took all of it at once.
     if (!this.#socket.write(this.#writer.take())) this.#isCongested = this.#socket.writableLength > 0;
+    if (this.#inFlight.peek()?.since === this.sentAt) this.#oldestWrittenAt = performance.now();
   }
 
   drop(reason: string, cause?: unknown): void {

@@ -31,6 +31,8 @@ export class PathWatches {
   isMissing = false;
   /** The persistent mode last sent to the server. */
   mode: number | null = null;
+  /** The server has confirmed the recursive mode, so its events are of that kind. */
+  isRecursive = false;
   /** Requests in flight that set a watch here. A removal sent now would undo them. */
   pending = 0;
 }
@@ -58,7 +60,7 @@ export class WatchTable {
     }
     const isRecursive = watch.kind === 'recursive' || entry.mode === WatchMode.RECURSIVE;
     request.mode = isRecursive ? WatchMode.RECURSIVE : WatchMode.PERSISTENT;
-    this.#setMode(entry, request.mode);
+    entry.mode = request.mode;
   }
 
   /** Called while the reply is handled and no later: the watch's event may be the very next frame. */
@@ -70,6 +72,7 @@ export class WatchTable {
       entry[group] ??= new Set();
       if (!watch.isCancelled) entry[group].add(watch);
       if (group === 'data') entry.isMissing = failure !== null;
+      if (watch.kind === 'recursive') this.#setRecursive(entry, true);
     }
     this.#tidy(watch.path, entry);
   }
@@ -84,13 +87,13 @@ export class WatchTable {
     const entry = this.paths.get(path);
     const hasRecursive = this.#recursivePaths > 0;
     // In recursive mode this event is made up below, and one from the server would double it.
-    const isDoubled = type === 'childrenChanged' && entry?.mode === WatchMode.RECURSIVE;
+    const isDoubled = type === 'childrenChanged' && entry?.isRecursive;
     if (entry) this.#deliver(entry, type, path, !isDoubled);
     if (!hasRecursive || type === 'childrenChanged' || path === '/') return;
 
     const parentPath = parentOf(path);
     const parent = this.paths.get(parentPath);
-    if (parent?.mode === WatchMode.RECURSIVE && type !== 'dataChanged') {
+    if (parent?.isRecursive && type !== 'dataChanged') {
       this.#deliver(parent, 'childrenChanged', parentPath, true);
     }
     for (let ancestor = path; ancestor !== '/'; ) {
@@ -110,7 +113,8 @@ export class WatchTable {
         if (entry[group]?.size === 0) entry[group] = null;
       }
       const isRecursive = [...(entry.lasting ?? [])].some(({ kind }) => kind === 'recursive');
-      this.#setMode(entry, isRecursive ? WatchMode.RECURSIVE : entry.lasting ? WatchMode.PERSISTENT : null);
+      entry.mode = isRecursive ? WatchMode.RECURSIVE : entry.lasting ? WatchMode.PERSISTENT : null;
+      this.#setRecursive(entry, isRecursive);
       this.#tidy(path, entry);
     }
   }
@@ -153,7 +157,8 @@ export class WatchTable {
     if (entry.mode !== null) {
       // Removing any part of a persistent watch would damage it, so it stays until nobody listens here.
       if (GROUPS.some((group) => entry[group]?.size)) return;
-      this.#setMode(entry, null);
+      entry.mode = null;
+      this.#setRecursive(entry, false);
       this.paths.delete(path);
       this.#removeOnServer(path, WatcherType.ANY);
       return;
@@ -169,9 +174,9 @@ export class WatchTable {
     if (!entry.data && !entry.children) this.paths.delete(path);
   }
 
-  #setMode(entry: PathWatches, mode: number | null): void {
-    this.#recursivePaths += Number(mode === WatchMode.RECURSIVE) - Number(entry.mode === WatchMode.RECURSIVE);
-    entry.mode = mode;
+  #setRecursive(entry: PathWatches, isRecursive: boolean): void {
+    this.#recursivePaths += Number(isRecursive) - Number(entry.isRecursive);
+    entry.isRecursive = isRecursive;
   }
 }
 

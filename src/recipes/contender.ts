@@ -82,12 +82,12 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     if (this.#view === 'clear') this.#grantIfProven(this.ticket.isWatched);
     else if (this.#view !== 'unknown' || !this.#followsQueue) return;
     else if (this.#isNumberedAfter(this.#line.holder)) this.#useLease();
-    else this.#list();
+    else if (!this.#waitsForListing) this.#list();
   }
 
   ticketSent(): void {
     const isFirstHere = this.#line.ungranted === 1 && this.#line.holder === null;
-    if (this.#rule.fastPath && (isFirstHere || this.#acquisition.isTry)) this.#list();
+    if (this.#rule.fastPath && (isFirstHere || this.#acquisition.isTry) && !this.#waitsForListing) this.#list();
   }
 
   ticketCreated(): void {
@@ -109,7 +109,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     this.#stopUsingLease();
     this.ticket = new Ticket(this.#line, this.#rule, this);
     this.#line.enter(this.ticket);
-    this.#line.advance();
+    this.#line.advanceSoon();
   }
 
   ticketFailed(failure: Failure, path?: string): void {
@@ -159,21 +159,31 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     return this.ticket.node as LockNode;
   }
 
+  /** It lists for itself, wherever it stands in the line. */
+  get #isIndependent(): boolean {
+    return this.#acquisition.isTry || !this.#rule.fastPath;
+  }
+
   get #followsQueue(): boolean {
-    return this.#line.waiting.first === this || this.#acquisition.isTry || !this.#rule.fastPath;
+    return this.#line.waiting.first === this || this.#isIndependent;
+  }
+
+  get #waitsForListing(): boolean {
+    return this.#line.isListing && !this.#isIndependent;
   }
 
   get #takesShortcuts(): boolean {
     return this.#rule.fastPath && this.#rule.layout.role === 'plain';
   }
 
-  /** The holder's watch shows that its node was there when ours was made, so no number lies between the two. */
   #isNumberedAfter(holder: Contender | null): boolean {
-    if (!holder?.ticket.isWatched || !this.#takesShortcuts || this.#acquisition.isTry) return false;
+    if (!holder || !this.#takesShortcuts || this.#acquisition.isTry) return false;
     return this.#node.sequence === holder.#node.sequence + 1;
   }
 
+  /** Numbers restart with the directory. The holder's watch shows that its node was still there when ours was made. */
   #isDirectlyBehind(holder: Contender): boolean {
+    if (!holder.ticket.isWatched) return false;
     return (
       this.#isNumberedAfter(holder) || (this.#view === 'complete' && this.#blockers?.isOnly(holder.#node.path) === true)
     );
@@ -186,14 +196,17 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     // Blockers exist once a listing has been in vain, so a free semaphore is taken without a watch.
     const watch = this.#rule.permits > 1 ? this.#blockers?.watchDirectory() : undefined;
     this.#view = 'listing';
+    if (!this.#isIndependent) this.#line.isListing = true;
     const onListing = (failure: Failure | null): void => {
-      if (ticket.owner !== this) return;
-      // Something else has cleared the way meanwhile, and this listing is older news.
-      if (this.#view !== 'listing' && !failure) return;
-      if (this.#grant) return;
+      if (!this.#isIndependent) this.#line.isListing = false;
+      // If we have left, or something else has cleared the way meanwhile, this listing is no use.
+      if (ticket.owner !== this || this.#grant || (this.#view !== 'listing' && !failure)) {
+        this.#line.advanceSoon();
+        return;
+      }
       this.#view = 'unknown';
       if (failure && failure.code !== 'NO_NODE') this.#acquisition.fail(failure);
-      else if (ticket.phase !== 'live') return;
+      else if (ticket.phase !== 'live') this.#line.advanceSoon();
       else if (failure || !scan.includesSelf) ticket.vanish();
       else if (scan.isOverflowed) this.#acquisition.fail(SEQUENCE_EXHAUSTED);
       else if (scan.count < this.#rule.permits) this.#foundClear(scan);
@@ -258,6 +271,9 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
       const successor = this.#line.waiting.first;
       const handsOver = this.#line.holder === this && successor !== null && successor.#isDirectlyBehind(this);
       if (handsOver) successor.#view = 'clear';
+      // After a lapse the socket may hold news of our node that has not been read.
+      if (!this.#usesLease || (this.#rule.layout.key !== undefined && !this.#link.lease.isValid()))
+        this.ticket.doubtName();
       this.#leave(resolve);
       // Someone elsewhere may be waiting for this delete, so it does not wait for the end of the turn.
       if (!handsOver) this.#link.hurry();
@@ -275,7 +291,9 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     this.#stopUsingLease();
     this.ticket.discard(onSettled);
     this.#stopWaiting();
-    line.advance();
+    // Waiters often give up in a crowd, and each next one would list the queue only to leave it too.
+    if (this.#grant && !line.isOverdueToYield) line.advance();
+    else line.advanceSoon();
   }
 
   #stopWaiting(): void {

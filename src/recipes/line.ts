@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Failure } from '../client/errors.js';
 import type { Link, LinkObserver } from '../client/link.js';
 import { sendBarrier } from './barrier.js';
@@ -9,6 +10,7 @@ import { makeDirectory } from './parents.js';
 import { PerLink } from './per-link.js';
 import type { Rule, Ticket } from './ticket.js';
 
+const MAX_RUN_MS = 2;
 const lines = new PerLink<Line>();
 
 /**
@@ -31,11 +33,15 @@ export class Line implements LinkObserver {
   holder: Contender | null = null;
   /** How many contenders are yet to be granted. */
   ungranted = 0;
+  /** A first waiter's listing is in flight. The next first waiter lets it return before sending its own. */
+  isListing = false;
 
   readonly #id: string;
   /** No create goes out while the directory is being made or lost creates are being looked for. */
   #isPaused = false;
-  #isAdvanceScheduled = false;
+  /** The directory is unreadable, or its listing is over the receive limit. */
+  #isUnlistable = false;
+  #advanceScheduledAt: number | null = null;
 
   static of(link: Link, directory: string, key: string | undefined): Line {
     // No path holds a line break, so no two locks share an id.
@@ -74,14 +80,19 @@ export class Line implements LinkObserver {
     this.waiting.first?.advance();
   }
 
-  /** For after a grant: the new holder's code runs before we prepare its successor. */
+  /** After this turn of the event loop, so that a new holder's code runs before its successor is prepared. */
   advanceSoon(): void {
-    if (this.#isAdvanceScheduled || !this.waiting.first) return;
-    this.#isAdvanceScheduled = true;
+    if (this.#advanceScheduledAt !== null || !this.waiting.first) return;
+    this.#advanceScheduledAt = performance.now();
     setImmediate(() => {
-      this.#isAdvanceScheduled = false;
+      this.#advanceScheduledAt = null;
       this.advance();
     });
+  }
+
+  /** Local handoffs need no I/O, so a run of them would keep out every timer and socket, and the lease with them. */
+  get isOverdueToYield(): boolean {
+    return this.#advanceScheduledAt !== null && performance.now() - this.#advanceScheduledAt > MAX_RUN_MS;
   }
 
   makeDirectory({ acl, layout }: Rule): void {
@@ -109,6 +120,7 @@ export class Line implements LinkObserver {
 
   disconnected(): void {
     this.#isPaused = true;
+    this.isListing = false;
     for (const ticket of this.tickets) ticket.disconnected();
     for (const contender of this.contenders) contender.disconnected();
   }
@@ -124,11 +136,12 @@ export class Line implements LinkObserver {
   }
 
   #recover(lost: Ticket[]): void {
-    findLostCreates(this, lost, (failure) => {
+    findLostCreates(this, lost, this.#isUnlistable, (failure) => {
       if (!failure) {
         this.#createWaiting();
         return;
       }
+      if (failure.code === 'PROTOCOL_ERROR' || failure.code === 'NO_AUTH') this.#isUnlistable = true;
       for (const ticket of [...this.tickets]) if (!ticket.node) ticket.owner?.ticketFailed(failure);
       this.link.retryLater(() => this.#recover(lost));
     });

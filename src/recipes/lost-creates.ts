@@ -2,21 +2,26 @@
 // as the session lives. One listing, sent behind a barrier, settles all of a line's lost creates.
 import type { Failure } from '../client/errors.js';
 import { childOf } from '../client/paths.js';
-import { exists, getChildren } from '../protocol/operations.js';
+import { exists, getChildren, getEphemerals } from '../protocol/operations.js';
 import type { Stat } from '../protocol/records.js';
 import { DIGITS } from './layouts.js';
 import type { Line } from './line.js';
 import { Ticket } from './ticket.js';
 
 /** Afterwards every ticket in `lost` has its node or is unsent again. `done` gets a failure if the listing fails. */
-export function findLostCreates(line: Line, lost: Ticket[], done: (failure: Failure | null) => void): void {
+export function findLostCreates(
+  line: Line,
+  lost: Ticket[],
+  isUnlistable: boolean,
+  done: (failure: Failure | null) => void,
+): void {
   const { link, directory } = line;
-  link.send(getChildren, { path: directory, watch: false }, (failure, listing) => {
+  (isUnlistable ? listOwn : listAll)(line, (failure, children) => {
     if (failure && failure.code !== 'NO_NODE') {
       done(failure);
       return;
     }
-    const suspects = findSuspects(line, lost, failure ? [] : listing.children);
+    const suspects = findSuspects(line, lost, children);
     let unread = suspects.length;
     const finish = (): void => {
       for (const ticket of lost) if (ticket.phase === 'unknown') ticket.phase = 'unsent';
@@ -31,6 +36,22 @@ export function findLostCreates(line: Line, lost: Ticket[], done: (failure: Fail
       });
     }
   });
+}
+
+type Listed = (failure: Failure | null, children: string[]) => void;
+
+function listAll({ link, directory }: Line, done: Listed): void {
+  link.send(getChildren, { path: directory, watch: false }, (failure, reply) =>
+    done(failure, failure ? [] : reply.children),
+  );
+}
+
+/** Only this session's nodes, which is all that matters here. It is the second choice because 3.5 lacks it. */
+function listOwn({ link, directory }: Line, done: Listed): void {
+  const prefixPath = childOf(directory, '');
+  link.send(getEphemerals, { prefixPath }, (failure, reply) =>
+    done(failure, failure ? [] : reply.ephemerals.map((path) => path.slice(prefixPath.length))),
+  );
 }
 
 /** The children that a lost create may have made, in queue order, each with the ticket that it would belong to. */

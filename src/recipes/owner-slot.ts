@@ -35,6 +35,10 @@ interface Claim {
 }
 
 const UNKNOWN: View = { kind: 'unknown' };
+const REENTERS_LOST_GRANT: Failure = {
+  code: 'LOCK_LOST',
+  reason: "this identity's grant is lost, so it cannot be re-entered; release it and acquire again",
+};
 const slots = new PerLink<OwnerSlot>();
 
 /**
@@ -104,7 +108,9 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
   }
 
   leaseLapsed(): void {
-    if (this.#claim?.grants.size) this.#lose(LOSS.lapsed);
+    if (!this.#claim?.grants.size) return;
+    this.#lose(LOSS.lapsed);
+    this.#admit(this.#claim, this.#claim.czxid as bigint);
   }
 
   #advance(): void {
@@ -127,12 +133,13 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
   }
 
   #tend(claim: Claim, view: View): void {
-    if (view.kind === 'unreadable') {
-      this.#lose(`its node cannot be watched, because ${view.failure.reason}`);
-      this.#fail(this.#waiters.all(), view.failure);
-    } else if (view.kind === 'ours' && (claim.czxid ?? view.czxid) === view.czxid) {
+    if (view.kind === 'ours' && (claim.czxid ?? view.czxid) === view.czxid) {
       claim.czxid = view.czxid;
       this.#admit(claim, view.czxid);
+    } else if (view.kind === 'unreadable' && view.failure !== NOT_EPHEMERAL && !claim.isUnmarked) {
+      // Only the marker can say whether this node is ours, so it is deleted with the marker or not at all.
+      this.#lose(`its node cannot be watched, because ${view.failure.reason}`);
+      this.#fail(this.#waiters.all(), view.failure);
     } else {
       // The node is no longer ours, or never was. What is at the path now must not be touched.
       this.#lose(LOSS.deleted);
@@ -150,7 +157,10 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
       this.#link.lease.use(this);
       if (this.#link.lease.isValid()) for (const waiter of entrants) this.#grant(waiter, claim, czxid);
     }
-    if (claim.grants.size > 0) this.#declineTries(({ identity }) => claim.isOver || identity !== claim.identity);
+    if (claim.grants.size === 0) return;
+    this.#declineTries(({ identity }) => claim.isOver || identity !== claim.identity);
+    // Such a caller may be nested in the lost grant, and would then wait for a release that waits for it.
+    if (claim.isOver) this.#fail(this.#waiters.named(claim.identity), REENTERS_LOST_GRANT);
   }
 
   #grant(waiter: OwnerWaiter, claim: Claim, czxid: bigint): void {
@@ -158,10 +168,13 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
       new Promise((resolve) => {
         claim.grants.delete(grant);
         const isLast = claim.grants.size === 0 && claim === this.#claim;
-        if (isLast) this.#end(claim);
         if (isLast && this.#link.isConnected) this.#releases.push(resolve);
         else resolve();
-        if (isLast) this.#advance();
+        if (!isLast) return;
+        this.#end(claim);
+        // The marker outlives an outside delete of the node, and after a stall that news may be unread. So read first.
+        this.#view = UNKNOWN;
+        this.#advance();
       });
     const grant = new LeasedGrant(this.#link, this.#link.chroot.strip(this.#path), czxid, release);
     claim.grants.add(grant);
@@ -201,12 +214,14 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
     });
   }
 
-  #makeParent({ acl }: OwnerWaiter): void {
+  #makeParent(waiter: OwnerWaiter): void {
     this.#isBusy = true;
-    makeDirectory(this.#link, parentOf(this.#path), { acl, isPersistent: false }, (failure, path) => {
+    makeDirectory(this.#link, parentOf(this.#path), { acl: waiter.acl, isPersistent: false }, (failure, path) => {
       if (failure) this.#fail(this.#waiters.all(), failure, path);
       this.#isBusy = false;
-      this.#advance();
+      // Taken even if nobody wants it any more: the server never sweeps a container that had no child.
+      if (!failure && this.#waiters.isEmpty) this.#take(waiter, []);
+      else this.#advance();
     });
   }
 

@@ -138,12 +138,16 @@ export class Ticket {
     else if (this.phase === 'live') this.#delete();
   }
 
+  /** Makes a keyed node be read again before it is deleted. */
+  doubtName(): void {
+    this.#isNameInDoubt = this.node !== null && this.rule.layout.key !== undefined;
+  }
+
   disconnected(): void {
     this.#watch = null;
     this.isWatched = false;
-    this.#isNameInDoubt = this.node !== null && this.rule.layout.key !== undefined;
+    this.doubtName();
     if (this.phase === 'creating') this.phase = 'unknown';
-    else if (this.phase === 'parked') this.phase = 'unsent';
     else if (this.phase === 'deleting') this.phase = 'live';
     this.#settleCleanup();
   }
@@ -183,11 +187,14 @@ export class Ticket {
 
   /** The own-node watch stays: the delete spends it, which is cheaper than removing it. */
   #delete(): void {
+    const { link } = this.#line;
     if (this.#isNameInDoubt) {
+      const previous = this.#watch;
+      this.#watch = null;
       this.watch();
+      if (previous) link.unwatch(previous);
       return;
     }
-    const { link } = this.#line;
     this.phase = 'deleting';
     link.send(remove, { path: (this.node as LockNode).path, version: ANY_VERSION }, (failure) => {
       if (this.phase === 'ended') return;

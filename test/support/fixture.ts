@@ -47,8 +47,8 @@ export function useServer(serverOptions?) {
 export function track(promise) {
   const tracked = Object.assign(promise, { state: 'pending' });
   promise.then(
-    () => Object.assign(tracked, { state: 'fulfilled' }),
-    () => Object.assign(tracked, { state: 'rejected' }),
+    () => void Object.assign(tracked, { state: 'fulfilled' }),
+    () => void Object.assign(tracked, { state: 'rejected' }),
   );
   return tracked;
 }

@@ -1,0 +1,93 @@
+import { expect, test } from 'vitest';
+import { Lease } from '../../src/client/lease.js';
+
+const T = 10_000;
+const at = (ms, wall = ms) => ({ monotonic: ms, wall });
+const endOf = (lease) => lease.remainingMs(at(100_000)) + 100_000;
+
+/** A session opened at 0, in which a ping sent at 1000 was answered at 1010. */
+function leaseWithPing() {
+  const lease = new Lease();
+  lease.opened(at(0), T);
+  lease.answered(at(1000), at(1010));
+  return lease;
+}
+
+test('a new session is proven from the send of its handshake, less a tenth', () => {
+  const lease = new Lease();
+  expect(lease.remainingMs(at(0))).toBe(0);
+  lease.opened(at(50), T);
+  expect(endOf(lease)).toBe(9050);
+});
+
+test('answered pings prove nothing', () => {
+  const lease = leaseWithPing();
+  for (let ms = 2000; ms < 20_000; ms += 500) lease.answered(at(ms), at(ms + 1));
+  expect(endOf(lease)).toBe(9000);
+});
+
+test('a request is proven by two writes in sequence, the first sent 0.3 T after its reply', () => {
+  const lease = leaseWithPing();
+  lease.wrote(at(4010), at(4020));
+  expect(endOf(lease)).toBe(9000);
+  lease.wrote(at(4021), at(4030));
+  expect(endOf(lease)).toBe(10_000);
+});
+
+test('a first write that was sent too early does not count, however late it succeeds', () => {
+  const lease = leaseWithPing();
+  lease.wrote(at(4009), at(6000));
+  lease.wrote(at(6001), at(6002));
+  expect(endOf(lease)).toBe(9000);
+});
+
+test('a second write that was pipelined behind the first does not count', () => {
+  const lease = leaseWithPing();
+  lease.wrote(at(4010), at(4020));
+  lease.wrote(at(4015), at(4025));
+  expect(endOf(lease)).toBe(9000);
+});
+
+test('a proof does not carry over to another connection, but a resume and one write are a proof', () => {
+  const lease = leaseWithPing();
+  lease.wrote(at(4010), at(4020));
+  lease.disconnected();
+  lease.resumed(at(4500), T);
+  expect([endOf(lease), lease.wantsWrite(at(4501))]).toEqual([9000, true]);
+  lease.wrote(at(4502), at(4503));
+  expect([endOf(lease), lease.wantsWrite(at(4504))]).toEqual([13_500, false]);
+});
+
+test('a shorter timeout on resume shortens what was proven, and a longer one does not lengthen it', () => {
+  const lease = leaseWithPing();
+  lease.resumed(at(2000), 2 * T);
+  expect(endOf(lease)).toBe(9000);
+  lease.resumed(at(2000), T / 2);
+  expect(endOf(lease)).toBe(4500);
+});
+
+test('a suspend, which only the wall clock sees, uses up the lease; setting that clock back does not extend it', () => {
+  expect(leaseWithPing().remainingMs(at(2000, 60_000))).toBeLessThan(0);
+  expect(leaseWithPing().remainingMs(at(9500, -60_000))).toBeLessThan(0);
+});
+
+test('a wall clock that jumps ahead does not shorten the wait for a proof', () => {
+  const lease = leaseWithPing();
+  lease.wrote(at(1020, 5000), at(1030, 5010));
+  lease.wrote(at(1040, 5020), at(1050, 5030));
+  expect(endOf(lease)).toBe(9000);
+});
+
+test('writes are wanted only below T/2, and only when they would prove something', () => {
+  const lease = leaseWithPing();
+  expect([lease.wantsWrite(at(3999)), lease.wantsWrite(at(4010))]).toEqual([false, true]);
+  lease.wrote(at(4010), at(4020));
+  lease.wrote(at(4021), at(4030));
+  expect(lease.wantsWrite(at(9000))).toBe(false);
+});
+
+test('an expiry ends the lease', () => {
+  const lease = leaseWithPing();
+  lease.expired();
+  expect(lease.remainingMs(at(1500))).toBe(0);
+});

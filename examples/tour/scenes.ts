@@ -1,0 +1,189 @@
+// The tour itself: ordinary calls to a real server, through a proxy that keeps every frame.
+import { once } from 'node:events';
+import { type FrameProxy, Op, startProxy } from '../../rig/proxy.js';
+import { startServer } from '../../rig/server.js';
+import { linkOf } from '../../src/client/link.js';
+import { connect, Lock, type ZooKeeper, ZooKeeperError } from '../../src/index.js';
+import { contend } from '../../src/recipes/contender.js';
+import { ruleOf } from '../../src/recipes/contenders.js';
+import { MUTEX } from '../../src/recipes/layouts.js';
+import { Lockable } from '../../src/recipes/lockable.js';
+import { Recorder, type Scene } from './recorder.js';
+
+interface Stage {
+  readonly proxy: FrameProxy;
+  readonly recorder: Recorder;
+  readonly a: ZooKeeper;
+  /** Not behind the proxy, so it is neither recorded nor cut off. */
+  readonly outsider: ZooKeeper;
+}
+
+/** Long enough that no lease needs a probe while the tour runs. */
+const OPTIONS = { sessionTimeoutMs: 60_000 };
+
+/** Plays it all before anything is shown, so that no session depends on how fast the reader is. */
+export async function recordTour(): Promise<Scene[]> {
+  const server = await startServer();
+  const proxy = await startProxy(server.port);
+  const clients: ZooKeeper[] = [];
+  const open = async (address: string): Promise<ZooKeeper> => {
+    clients.unshift(await connect(address, OPTIONS));
+    return clients[0] as ZooKeeper;
+  };
+  try {
+    const outsider = await open(server.address);
+    const stage = { proxy, recorder: new Recorder(proxy), outsider, a: await open(proxy.address) };
+    const scenes: Scene[] = [];
+    for await (const scene of basics(stage)) scenes.push(scene);
+    stage.recorder.newcomer = 'B';
+    const b = await open(proxy.address);
+    for await (const scene of handovers(stage, b)) scenes.push(scene);
+    await b.close();
+    stage.recorder.newcomer = 'A';
+    for await (const scene of failures(stage)) scenes.push(scene);
+    return scenes;
+  } finally {
+    await Promise.all(clients.map((zk) => zk.close()));
+    await proxy.stop();
+    await server.stop();
+  }
+}
+
+async function* basics({ a, outsider, recorder }: Stage): AsyncGenerator<Scene> {
+  const scene = (id: string, title: string, story: string): Scene => ({ id, title, story, frames: recorder.take() });
+  yield scene(
+    'handshake',
+    'The handshake',
+    `Every frame is a length and that many bytes. The first has no header. Session id 0 asks for a new session;
+the reply gives its id, its password and the timeout that the server agreed to.`,
+  );
+
+  await a.ping();
+  yield {
+    id: 'ping',
+    title: 'A ping',
+    story: `From here on a request starts with an xid and an opcode, and a reply with that xid, the server's latest
+transaction (zxid) and an error code. A ping is those headers alone, with the reserved xid -2.`,
+    frames: recorder.take({ withPings: true }).slice(0, 2),
+  };
+
+  await a.create('/tour', 'hi');
+  yield scene(
+    'create',
+    'Creating a node',
+    `Strings and data are a length and bytes; a vector is a count and items. The reply does not name its opcode.
+It has the path that was made and the node's Stat, whose czxid is this very transaction.`,
+  );
+
+  await outsider.create('/tour/a');
+  await outsider.create('/tour/b');
+  await a.getChildren('/tour');
+  yield scene('children', 'Listing children', 'Someone has added two children. They come as bare names, in no order.');
+
+  await a.exists('/tour/c', { watch: () => {} });
+  await outsider.create('/tour/c');
+  await a.ping();
+  yield scene(
+    'watch',
+    'A watch and its event',
+    `The node is missing, so the reply is an error with no body, but the watch is set. When someone creates the
+node, the server speaks unasked, with xid -1. The event says what happened and where, and the watch is spent.`,
+  );
+
+  await a.delete('/tour/c');
+  yield scene('delete', 'Deleting a node', 'Version -1 means any version. The reply is a bare header.');
+
+  await a
+    .multi([
+      { op: 'delete', path: '/tour/a' },
+      { op: 'check', path: '/tour', version: 7 },
+    ])
+    .catch((error: unknown) => {
+      if (!(error instanceof ZooKeeperError && error.code === 'BAD_VERSION')) throw error;
+    });
+  yield scene(
+    'multi',
+    'A transaction that fails',
+    `A multi applies all of its operations or none. The check fails, so the delete is undone. Note the 0 in the
+reply's header: the failure is only in the results.`,
+  );
+}
+
+/** The lock with its shortcuts switched off. */
+function textbookLock(zk: ZooKeeper, path: string, identity: string): Lockable {
+  const link = linkOf(zk);
+  const rule = { ...ruleOf(MUTEX, { identity }), fastPath: false };
+  return new Lockable(link, path, (acquisition) => contend(link, path, rule, acquisition));
+}
+
+const TEXTBOOK = {
+  id: 'textbook',
+  title: 'Handing over a lock, by the textbook',
+  story: `A and B each create a sequential node and list the directory. A is first and holds; B watches A's node.
+When A deletes it, B gets the event, lists again, and only then holds. Each holder also watches its own node.`,
+  lockOf: textbookLock,
+};
+
+const FAST = {
+  id: 'fast',
+  title: 'Handing over a lock, on the fast path',
+  story: `The listing now leaves together with the create. B has seen that only A is ahead, and nobody can get in
+between, so the event itself is the grant: B sends nothing more.`,
+  lockOf: (zk: ZooKeeper, path: string, identity: string): Lockable => new Lock(zk, path, { identity }),
+};
+
+async function* handovers({ a, outsider, proxy, recorder }: Stage, b: ZooKeeper): AsyncGenerator<Scene> {
+  for (const { lockOf, ...scene } of [TEXTBOOK, FAST]) {
+    const path = `/${scene.id}`;
+    await outsider.create(path);
+    recorder.take();
+    const watchOn = (digits: string): Promise<unknown> =>
+      proxy.nextFrame((f) => f.direction === 'toClient' && f.opcode === Op.getData && !!f.path?.endsWith(digits));
+
+    // Each also watches its own node, to hear if someone else deletes it.
+    const [first] = await Promise.all([lockOf(a, path, 'A').acquire(), watchOn('00')]);
+    const ownWatch = watchOn('01');
+    const waiting = lockOf(b, path, 'B').acquire();
+    await watchOn('00');
+    await first.release();
+    const [second] = await Promise.all([waiting, ownWatch, a.ping()]);
+    const frames = recorder.take();
+    await second.release();
+    yield { ...scene, frames, isBrief: true };
+  }
+}
+
+async function* failures({ a, outsider, proxy, recorder }: Stage): AsyncGenerator<Scene> {
+  await a.getData('/tour', { watch: () => {} });
+  recorder.take();
+  proxy.refuse();
+  await outsider.setData('/tour', 'bye');
+  const restored = proxy.nextFrame((frame) => frame.direction === 'toClient' && frame.opcode === Op.setWatches);
+  await Promise.all([proxy.heal(), restored]);
+  yield {
+    id: 'resume',
+    title: 'Resuming after a cut',
+    story: `A was watching /tour when its connection was cut, and the node changed meanwhile. A comes back with its id
+and password. Watches die with a connection, so it sends them again, and gets the event that it missed.`,
+    frames: recorder.take(),
+  };
+
+  await a.ping();
+  await Promise.all([once(a, 'expired'), proxy.expireSession()]);
+  await a.ping();
+  yield {
+    id: 'expiry',
+    title: 'An expired session',
+    story: `The session has been ended behind A's back, which looks the same to A as a timeout. The answer to its resume
+has timeOut 0. Its ephemeral nodes and watches are gone, and all it can do is open a new session.`,
+    frames: recorder.take().slice(0, 2),
+  };
+
+  await a.close();
+  yield {
+    id: 'close',
+    title: 'Closing',
+    story: 'Only hanging up would leave the session, and its locks, until the timeout. closeSession ends it now.',
+    frames: recorder.take(),
+  };
+}

@@ -1,0 +1,89 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { makeCertificates } from '../../rig/certificates.js';
+import { parseDuration, UsageError } from '../../src/cli/command.js';
+import { command as lock } from '../../src/cli/lock.js';
+import { command as queue } from '../../src/cli/queue.js';
+import { command as trace } from '../../src/cli/trace/command.js';
+import { digestId } from '../../src/index.js';
+import { proxyFor, useServer } from '../support/fixture.js';
+import { fileWith, start } from './cli.js';
+
+const certificates = await makeCertificates();
+const rig = useServer({ tls: certificates, saslUsers: { bob: 'sasl secret' } });
+
+test('--version and --help answer on stdout, and a wrong command is one line on stderr', async () => {
+  const runs = [['--version'], ['lock', '/a', '--help'], ['lok\n']].map((args) => start(args).ended);
+  expect(await Promise.all(runs)).toEqual([
+    { code: 0, stdout: `${JSON.parse(readFileSync('package.json', 'utf8')).version}\n`, stderr: '' },
+    { code: 0, stdout: `${lock.help}\n`, stderr: '' },
+    { code: 64, stdout: '', stderr: expect.stringMatching(/^zk-baton: unknown command "lok\\u000a".*\n$/) },
+  ]);
+});
+
+test('each help has an example and exit codes, and the manual has each of its flags', () => {
+  const manual = readFileSync('docs/cli.md', 'utf8');
+  for (const { help } of [lock, queue, trace]) {
+    expect(help).toMatch(/Exit status:.*Example:\n {2}zk-baton /s);
+    for (const [flag] of help.matchAll(/--[a-z-]+/g)) expect(manual).toContain(`\`${flag}`);
+  }
+});
+
+test.each([
+  [lock, '/a true', 'give the command after "--"'],
+  [lock, '-- true', 'give the PATH'],
+  [lock, '/a --timeout 30 -- true', '--timeout needs a unit: 30s or 30ms'],
+  [lock, '/a -w 1s -n -- true', '--timeout or --no-wait, not both'],
+  [lock, '/a --shared --key k -- true', '--shared or --key, not both'],
+  [lock, '/a --key a/b -- true', 'cannot be empty or contain "/"'],
+  [queue, '/a /b', 'unexpected argument "/b"'],
+  [queue, '/a --jsn', /^Unknown option '--jsn'$/],
+  [queue, '/a --server bob:secret@127.0.0.1', /^the server address cannot hold credentials: use ZK_DIGEST or ZK_SASL$/],
+  [queue, '/a --digest-file bob:secret', /--digest-file: ENOENT: no such file or directory$/],
+  [queue, '/a --sasl-file package.json', '--sasl-file must hold one line'],
+  [queue, '/a --tls-cert package.json', 'cannot use --tls-cert'],
+  [trace, '--listen 70000', '--listen takes PORT'],
+])('wrong usage is refused with its cause (%#)', async (command, line, cause) => {
+  const error = await command.run(['--server', rig.server.address, ...line.split(' ')]).catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(UsageError);
+  expect(error.message).toMatch(cause);
+});
+
+test('a time may be written in any of the usual ways', () => {
+  const times = ['0', '250ms', '1.5s', ' 2 S ', '.5m', '5min', '1h'].map((text) => parseDuration('--t', text));
+  expect(times).toEqual([0, 250, 1500, 2000, 30_000, 300_000, 3_600_000]);
+  for (const text of ['', '-1s', 'soon', '600h']) expect(() => parseDuration('--t', text)).toThrow(UsageError);
+});
+
+test('a server that cannot be reached gives 69', async () => {
+  const proxy = await proxyFor(rig.server.port);
+  proxy.refuse();
+  const { code, stderr } = await start(['queue', '/a', '--connect-timeout', '200ms'], { ZK_CONNECT: proxy.address })
+    .ended;
+  expect([code, stderr]).toEqual([69, expect.stringMatching(`^zk-baton: .*${proxy.address}.*\n$`)]);
+});
+
+test('digest, SASL and TLS identities come from the environment or from files', async () => {
+  const ids = { digest: digestId('bob', 'p:w '), sasl: 'bob', x509: 'CN=client' };
+  const acl = Object.entries(ids).map(([scheme, id]) => ({ perms: 31, scheme, id }));
+  await (await rig.connect()).create('/private', null, { acl });
+  const tls = [
+    '--tls-ca',
+    fileWith(certificates.ca),
+    '--tls-cert',
+    fileWith(certificates.client.cert + certificates.client.key),
+  ];
+  const tracer = start(['trace', '--listen', '0', '--server', rig.server.secureAddress, ...tls]);
+  const codeOf = async (flags, env?) =>
+    (await start(['queue', '/private', ...flags], { ZK_CONNECT: rig.server.address, ...env }).ended).code;
+  const codes = await Promise.all([
+    codeOf([]),
+    codeOf([], { ZK_SASL: 'bob:wrong' }),
+    codeOf([], { ZK_DIGEST: 'bob:p:w ' }),
+    codeOf(['--sasl-file', fileWith('\uFEFFbob:sasl secret\r\n')], { ZK_SASL: 'bob:wrong' }),
+    codeOf(['--server', rig.server.secureAddress, ...tls]),
+    tracer.sees(/listening on (\S+),/).then(([, address]) => codeOf(['--server', address])),
+  ]);
+  expect(codes).toEqual([77, 77, 0, 0, 0, 0]);
+  await tracer.sees(/> getData .*"\/private"/);
+});

@@ -1,0 +1,188 @@
+import { describe, expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
+import { until } from '../../rig/until.js';
+import { Lock, ReadWriteLock } from '../../src/index.js';
+import { childrenOf, freshPath, proxyFor, useServer } from '../support/fixture.js';
+import { commandLine, fileWith, launch, start, startInTerminal, stateOf } from './cli.js';
+
+const rig = useServer();
+const lock = (args, env?) => start(['lock', ...args], { ZK_CONNECT: rig.server.address, ...env });
+const lockInTerminal = (args) => startInTerminal(['lock', '--server', rig.server.address, ...args]);
+const sh = (script) => ['--', 'sh', '-c', script];
+
+/** Prints each SIGINT, and exits with their count on SIGTERM. Its parent's pid tells that it is ready. */
+const COUNTER = `let count = 0;
+  process.on('SIGINT', () => console.log('interrupt ' + ++count)).on('SIGTERM', () => process.exit(count));
+  console.log('parent ' + process.ppid + ' .'); setTimeout(() => {}, 60000);`;
+
+test('the command gets the token, stdin and its arguments untouched, and its status is passed on', async () => {
+  const [zk, path] = [await rig.connect(), freshPath()];
+  const script = 'echo "$ZK_BATON_TOKEN [$ZK_DIGEST$ZK_TLS_PASSPHRASE] $*"; read line; echo "$line"; exit 3';
+  const secrets = { ZK_DIGEST: 'bob:secret', ZK_TLS_PASSPHRASE: 'secret' };
+  const run = lock([`${path}/`, '--identity', 'me', ...sh(script), 'sh', '$HOME;*', '--help'], secrets);
+  await run.sees(/\n/);
+  const [holder] = await new Lock(zk, path).contenders();
+  expect(holder.identity).toBe('me');
+  run.child.stdin.end('typed\n');
+  expect(await run.ended).toEqual({ code: 3, stdout: `${holder.token} [] $HOME;* --help\ntyped\n`, stderr: '' });
+  expect(await childrenOf(zk, path)).toEqual([]);
+});
+
+test('a waiter says who holds, and runs only after the release', async () => {
+  const path = freshPath();
+  const grant = await new Lock(await rig.connect(), path, { identity: 'web\x1b[2J' }).acquire();
+  const run = lock([path, '--', 'echo', 'ran']);
+  await run.sees(/waiting for \S+: held by web\\u001b\[2J \(session 0x/);
+  expect(run.stdout).toBe('');
+  await grant.release();
+  expect(await run.ended).toMatchObject({ code: 0, stdout: 'ran\n' });
+});
+
+test('--no-wait, --timeout and a signal each leave the queue without running the command', async () => {
+  const [zk, path] = [await rig.connect(), freshPath()];
+  await new Lock(zk, path, { identity: 'other' }).acquire();
+  const runs = [['-n'], ['--timeout', '200ms'], ['-nq'], []].map((flags) =>
+    lock([path, ...flags, '--', 'echo', 'ran']),
+  );
+  await runs[3].sees(/waiting/);
+  runs[3].child.kill('SIGTERM');
+  expect(await Promise.all(runs.map((run) => run.ended))).toMatchObject([
+    { code: 75, stdout: '', stderr: expect.stringContaining('is busy: held by other') },
+    { code: 75, stdout: '', stderr: expect.stringContaining('after 200ms: held by other') },
+    { code: 75, stdout: '', stderr: '' },
+    { code: 143, stdout: '' },
+  ]);
+  expect(await childrenOf(zk, path)).toHaveLength(1);
+});
+
+test('shared holders admit each other and no exclusive one, and keys are independent', async () => {
+  const [zk, path] = [await rig.connect(), freshPath()];
+  await new ReadWriteLock(zk, path).read.acquire();
+  await new Lock(zk, path, { key: 'a' }).acquire();
+  const codeOf = async (...flags) => (await lock([path, '-n', ...flags, '--', 'true']).ended).code;
+  expect(await Promise.all([codeOf('--shared'), codeOf('--key', 'a'), codeOf('--key', 'b')])).toEqual([0, 75, 0]);
+  expect(await Promise.all([codeOf(), codeOf('--layout', 'curator-write')])).toEqual([75, 75]);
+});
+
+test('a command that cannot be started gives 127 or 126, and frees the lock', async () => {
+  const path = freshPath();
+  const runs = ['no such command', fileWith('')].map((file) => lock([path, '-q', '--', file]).ended);
+  expect(await Promise.all(runs)).toMatchObject([
+    { code: 127, stderr: expect.stringMatching(/^zk-baton: cannot run no such command: .*sh -c.*\n$/) },
+    { code: 126, stderr: expect.stringMatching(/permission denied\n$/) },
+  ]);
+  expect(await childrenOf(await rig.connect(), path)).toEqual([]);
+});
+
+test('a signal is passed on once, and reaches the children too', async () => {
+  const run = lock([freshPath(), '--', process.execPath, '-e', COUNTER]);
+  const shell = lock([freshPath(), ...sh('sleep 60 & echo "child $!"; wait')]);
+  await run.sees(/parent/);
+  run.child.kill('SIGINT');
+  await run.sees(/interrupt 1/);
+  run.child.kill('SIGTERM');
+  expect((await run.ended).code).toBe(1);
+
+  const [, child] = await shell.sees(/child (\d+)\n/);
+  shell.child.kill('SIGTERM');
+  expect((await shell.ended).code).toBe(143);
+  expect(stateOf(child)).toBeNull();
+});
+
+test('Ctrl-C in a terminal reaches the command once', async () => {
+  const run = lockInTerminal([freshPath(), '--', process.execPath, '-e', COUNTER]);
+  const [, pid] = await run.sees(/parent (\d+) \./);
+  // Two signals that arrive together merge into one. Stopped, zk-baton can only pass its own on afterwards.
+  process.kill(Number(pid), 'SIGSTOP');
+  run.child.stdin.write('\x03');
+  await run.sees(/interrupt 1/);
+  process.kill(Number(pid), 'SIGCONT');
+  process.kill(Number(pid), 'SIGTERM');
+  expect((await run.ended).code).toBe(1);
+});
+
+describe.each([
+  ['without a terminal', lock],
+  ['in a terminal', lockInTerminal],
+])('%s', (_, begin) => {
+  test('children that outlive the command keep the lock until a signal ends them, but a daemon does not', async () => {
+    const [zk, path] = [await rig.connect(), freshPath()];
+    const daemon = `setsid sh -c 'echo "daemon $$ ."; exec sleep 60 <&- >&- 2>&-' &`;
+    const run = begin([path, ...sh(`${daemon} sleep 60 & echo "pids $PPID $! ."; exit 4`)]);
+    const [, parent, child] = await run.sees(/pids (\d+) (\d+) \./);
+    const [, daemonPid] = await run.sees(/daemon (\d+) \./);
+    await run.sees(/keeps the lock/);
+    expect(await new Lock(zk, path).tryAcquire()).toBeNull();
+    process.kill(Number(parent), 'SIGTERM');
+    expect((await run.ended).code).toBe(4);
+    expect(stateOf(child)).toBeNull();
+    expect(stateOf(daemonPid)).not.toBeNull();
+    process.kill(Number(daemonPid));
+  });
+
+  test('a lost lock ends the command, its orphans and children that ignore SIGTERM', async () => {
+    const [zk, path] = [await rig.connect(), freshPath()];
+    const stubborn = `sh -c 'trap "" TERM; echo "child $$ ."; exec sleep 60'`;
+    const script = `trap 'echo told; exit 0' TERM; (${stubborn} &); setsid ${stubborn} & wait`;
+    const run = begin([path, '--grace', '500ms', ...sh(script)]);
+    const [, ...children] = await run.sees(/child (\d+) \..*child (\d+) \./s);
+    await zk.delete((await new Lock(zk, path).contenders())[0].path);
+    expect((await run.ended).code).toBe(76);
+    expect(run.stdout).toContain('told');
+    expect(run.stdout + run.stderr).toMatch(/is lost: its node was deleted.*; ending the command/);
+    expect(children.map(stateOf)).toEqual([null, null]);
+  });
+});
+
+test('a holder that is cut off has killed its command before the next is granted', async () => {
+  const [proxy, path] = [await proxyFor(rig.server.port), freshPath()];
+  const flags = ['--server', proxy.address, '--session-timeout', '4s'];
+  const run = lock([path, ...flags, ...sh('trap "" TERM; echo "pid $$"; exec sleep 60')]);
+  const [, pid] = await run.sees(/pid (\d+)\n/);
+  proxy.silence();
+  await new Lock(await rig.connect(), path).acquire();
+  expect(stateOf(pid)).toBeNull();
+  expect((await run.ended).code).toBe(76);
+});
+
+test('a lost lock whose session survives is released only after the command has ended', async () => {
+  const [zk, proxy, path] = [await rig.connect(), await proxyFor(rig.server.port), freshPath()];
+  const flags = ['--server', proxy.address, '--session-timeout', '3s', '--grace', '1m'];
+  const run = lock([path, ...flags, ...sh('trap "" TERM; echo ready; read line')]);
+  await run.sees(/ready/);
+  expect(run.stderr).toContain('keep --grace under 300ms');
+  // The server hears the client, but the client has no proof of it.
+  proxy.hold('toClient');
+  await run.sees(/is lost/);
+  proxy.release();
+  await proxy.nextFrame((frame) => frame.direction === 'toClient' && frame.opcode === Op.ping);
+  expect(await new Lock(zk, path).tryAcquire()).toBeNull();
+  run.child.stdin.end('\n');
+  expect((await run.ended).code).toBe(76);
+  expect(await childrenOf(zk, path)).toEqual([]);
+});
+
+test('the command does not outlive a zk-baton that is killed outright', async () => {
+  const run = lock([freshPath(), ...sh('trap "echo passed" USR2; sleep 60 & echo "pids $$ $!"; wait; wait')]);
+  const [, ...pids] = await run.sees(/pids (\d+) (\d+)\n/);
+  // By the time it passes a signal on, it has finished starting the command.
+  run.child.kill('SIGUSR2');
+  await run.sees(/passed/);
+  expect(pids.map(stateOf)).not.toContain(null);
+  run.child.kill('SIGKILL');
+  await until('the command to end', () => pids.every((pid) => stateOf(pid) === null));
+});
+
+test('Ctrl-Z in a shell stops the command too, even one that ignores it, and fg resumes both', async () => {
+  const shell = launch(['script', '-qec', 'exec bash --norc -i', '/dev/null'], { HISTFILE: '/dev/null' });
+  const script = 'trap "" TSTP; echo "pid $$" >/dev/tty; read line </dev/tty; exit $line';
+  shell.child.stdin.write(`${commandLine(['lock', '--server', rig.server.address, freshPath(), ...sh(script)])}\n`);
+  const [, pid] = await shell.sees(/pid (\d+)\r/);
+  shell.child.stdin.write('\x1a');
+  await shell.sees(/Stopped/);
+  await until('the command to stop', () => stateOf(pid) === 'T');
+  shell.child.stdin.write('fg; exit $?\n');
+  await until('the command to go on', () => stateOf(pid) === 'S');
+  shell.child.stdin.write('9\n');
+  expect((await shell.ended).code).toBe(9);
+});

@@ -18,6 +18,8 @@ export interface ClusterOptions {
 
 /** The period of a task's turns grows with the number of workers, so the load on the machine stays the same. */
 const PERIOD_PER_WORKER_MS = 50;
+/** Between faults, so that each meets the fast path at full speed and not just the recovery from the last. */
+const CALM_MS = 600;
 /** The nodes of a killed worker stay until its session expires. */
 const CLEANUP_MS = 5 * SESSION_MS;
 
@@ -69,7 +71,9 @@ export class Cluster {
     await this.#ensemble.heal();
     await Promise.all(this.#workers.map((worker) => worker.heal()));
     await Promise.all(this.#workers.map((worker) => worker.call('letGo')));
-    return this.#resume();
+    const hasResumed = await this.#resume();
+    await sleep(CALM_MS);
+    return hasResumed;
   }
 
   /** Lets all work end, and looks at what is left. The clients stay open, since closing them would clean up. */

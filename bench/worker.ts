@@ -83,7 +83,7 @@ async function start(
     if (done) {
       const [code, signal] = await closed;
       if (child.killed) throw new Error(`no answer within ${Math.round(timeoutMs / 1000)} s`);
-      throw new Error(/^.*(?:Error|Exception|error:).*$/m.exec(complaints)?.[0] ?? `it ended with ${code ?? signal}`);
+      throw new Error(/^\S*(?:Error|Exception)\b.*$/m.exec(complaints)?.[0] ?? `it ended with ${code ?? signal}`);
     }
     const answer = JSON.parse(value);
     if (answer.error) throw new Error(answer.error);

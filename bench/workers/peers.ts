@@ -64,8 +64,13 @@ export async function openPure({ createClient }: PureModule, address: string): P
 type NativeCallback<Values extends unknown[]> = (code: number, message: string, ...values: Values) => void;
 
 interface NativeClient extends EventEmitter {
+  /** The package's own methods only pass on to these, after formatting a log line even when logging is off. */
+  native: Binding;
   init(options: object): void;
   close(): void;
+}
+
+interface Binding {
   a_create(path: string, data: Buffer, flags: number, done: NativeCallback<[string]>): void;
   a_get_children(path: string, watch: false, done: NativeCallback<[string[]]>): void;
   a_get(path: string, watch: false, done: NativeCallback<[Stat, Buffer]>): void;
@@ -80,33 +85,34 @@ export async function openNative(ZooKeeper: NativeModule, address: string): Prom
   const zk = new ZooKeeper({ connect: address, timeout: SESSION_TIMEOUT_MS, debug_level: 0, data_as_buffer: true });
   zk.init({});
   await once(zk, 'connect');
+  const { native } = zk;
   let isClosed = false;
   const errorOf = (code: number, message: string): Error | null => (code === 0 ? null : new Error(message));
   const primitives: Primitives = {
     createEphemeralSequential: (prefix, data, done) =>
-      zk.a_create(prefix, data, EPHEMERAL_SEQUENTIAL, (code, message, path) => done(errorOf(code, message), path)),
+      native.a_create(prefix, data, EPHEMERAL_SEQUENTIAL, (code, message, path) => done(errorOf(code, message), path)),
     getChildren: (path, done) =>
-      zk.a_get_children(path, false, (code, message, names) => done(errorOf(code, message), names)),
+      native.a_get_children(path, false, (code, message, names) => done(errorOf(code, message), names)),
     watch: (path, changed, fail) =>
-      zk.aw_get(path, changed, (code, message) => {
+      native.aw_get(path, changed, (code, message) => {
         if (code === NO_NODE) changed();
         else if (code !== 0) fail(new Error(message));
       }),
-    delete: (path, done) => zk.a_delete_(path, -1, (code, message) => done(errorOf(code, message))),
+    delete: (path, done) => native.a_delete_(path, -1, (code, message) => done(errorOf(code, message))),
     isClosed: () => isClosed,
   };
   return {
     mutex: (directory) => textbookLock(primitives, directory),
     countChildren: (path) =>
       new Promise((resolve, reject) =>
-        zk.a_exists(path, false, (code, message, stat) =>
+        native.a_exists(path, false, (code, message, stat) =>
           code === 0 ? resolve(stat.numChildren) : reject(new Error(message)),
         ),
       ),
     reader(path, onData, onError) {
       const onReply: NativeCallback<[Stat, Buffer]> = (code, message, _stat, data) =>
         code === 0 ? onData(data) : onError(new Error(message));
-      return () => zk.a_get(path, false, onReply);
+      return () => native.a_get(path, false, onReply);
     },
     async close() {
       isClosed = true;

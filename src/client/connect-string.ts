@@ -15,7 +15,8 @@ export function parseConnectString(connectString: string): { endpoints: Endpoint
   const text = checkString('the connect string', connectString).replace(/\b(?:zk|zookeeper):\/\//gi, '');
   const slash = text.includes('/') ? text.indexOf('/') : text.length;
   // Checked first, so that no later message repeats a password.
-  if (/@[^/]*:/.test(text) || text.slice(0, slash).includes('@')) {
+  // A password may hold a slash, so an "@" passes only in a chroot that plainly follows a host and port.
+  if (text.includes('@') && (/@.*:/.test(text) || !/^[^@/]*?(?::\d+|^[^:@/]*)[\s,]*\//.test(text))) {
     throw new TypeError('the connect string cannot hold credentials; use the auth or sasl option');
   }
   if (text.includes('://')) throw new TypeError(`the only prefix for a connect string is zk://; ${EXAMPLE}`);

@@ -1,4 +1,3 @@
-import { createSecureContext } from 'node:tls';
 import { onAbort } from './abort.js';
 import { ignore } from './call.js';
 import { ZooKeeper } from './client.js';
@@ -11,12 +10,10 @@ import { Session } from './session.js';
 export function connect(connectString: string, options: ConnectOptions = {}): Promise<ZooKeeper> {
   return new Promise((resolve, reject) => {
     const settings = readSettings(connectString, options);
-    // Made once and here, so that an unreadable key or certificate rejects this call.
-    const tls = settings.tls && { secureContext: createSecureContext(settings.tls), ...settings.tls };
     const { signal } = options;
     signal?.throwIfAborted();
 
-    const session = new Session({ ...settings, tls });
+    const session = new Session(settings);
     const { connectTimeoutMs } = settings;
     const timer =
       connectTimeoutMs === Infinity

@@ -51,7 +51,8 @@ export function greet(
     reply: (call, failure, response) => call.done(failure, response),
     event: ignore,
     room: ignore,
-    closed: (failure) => done(outcome ?? explain(failure)),
+    closed: (failure) =>
+      done(outcome ?? (heardHandshake ? { kind: 'failed', failure } : explain(failure, connection, settings))),
   });
 
   function giveUp(greeting: Greeting): void {
@@ -61,26 +62,6 @@ export function greet(
 
   function refuse(reason: string): void {
     giveUp({ kind: 'refused', failure: { code: 'AUTH_FAILED', reason: `${connection.server} ${reason}` } });
-  }
-
-  function explain(failure: Failure): Greeting {
-    const code = (failure.cause as { code?: string } | undefined)?.code;
-    if (connection.distrustsServer || code?.startsWith('ERR_SSL_')) {
-      const fault = connection.distrustsServer ? "the server's certificate is not trusted" : 'TLS failed';
-      return {
-        kind: 'failed',
-        failure: { ...failure, reason: `${fault}: ${failure.reason}` },
-        isCertificateFault: true,
-      };
-    }
-    if (heardHandshake || (code !== undefined && code !== 'ECONNRESET' && code !== 'EPIPE'))
-      return { kind: 'failed', failure };
-    // A server refuses a handshake by hanging up, whatever its reason.
-    const other = settings.tls ? 'a client certificate it does not accept, or a port without TLS' : 'or a TLS port';
-    const hint = /closed|ECONNRESET|EPIPE|disconnected/.test(failure.reason)
-      ? ` (no quorum, too many connections, ${other})`
-      : '';
-    return { kind: 'failed', failure: { ...failure, reason: failure.reason + hint } };
   }
 
   function exchange<Req, Res>(
@@ -142,4 +123,21 @@ export function greet(
     readOnly: false,
   });
   return connection;
+}
+
+/** Puts in a user's words why a connection ended before its handshake was answered. */
+function explain(failure: Failure, connection: Connection, { tls }: Settings): Greeting {
+  const failed = (reason: string, isCertificateFault = false): Greeting => ({
+    kind: 'failed',
+    failure: { ...failure, reason },
+    isCertificateFault,
+  });
+  if (connection.distrustsServer) return failed(`the server's certificate is not trusted: ${failure.reason}`, true);
+  const alert = /alert ([a-z ]*certificate[a-z ]*|unknown ca)/.exec(failure.reason)?.[1];
+  if (alert)
+    return failed(`the server needs a client certificate that it trusts, in tls.cert and tls.key: ${alert}`, true);
+  // A server refuses a handshake by hanging up, whatever its reason.
+  if (!/closed|ECONNRESET|EPIPE|disconnected/.test(failure.reason)) return failed(failure.reason.trim());
+  const other = tls ? 'a client certificate it does not accept, or a port without TLS' : 'or a TLS port';
+  return failed(`${failure.reason} (no quorum, too many connections, ${other})`);
 }

@@ -1,4 +1,4 @@
-import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import { createSecureContext, type ConnectionOptions as TlsOptions } from 'node:tls';
 import { checkArray, checkInteger, checkOptions, checkString, checkTimeout, toBytes, wrongType } from './arguments.js';
 import { type Endpoint, parseConnectString } from './connect-string.js';
 import type { Chroot } from './paths.js';
@@ -52,10 +52,22 @@ export function readSettings(connectString: string, options: ConnectOptions): Se
       username: checkString('sasl.username', sasl.username),
       password: checkString('sasl.password', sasl.password),
     },
-    tls: tls === true ? {} : tls || undefined,
+    tls: tls ? readTls(tls === true ? {} : tls) : undefined,
     maxRequestBytes: checkInteger('maxRequestBytes', maxRequestBytes, 1024, MAX_INT),
     maxResponseBytes: checkInteger('maxResponseBytes', maxResponseBytes, 1024, MAX_INT),
   };
+}
+
+/** The context is made once and here, so that an unusable key or certificate rejects `connect`. */
+function readTls(tls: TlsOptions): TlsOptions {
+  try {
+    return { ...tls, secureContext: tls.secureContext ?? createSecureContext(tls) };
+  } catch (error) {
+    // Node's own message may quote the value that it refused, so only OpenSSL's reason or the code is passed on.
+    const { reason, code } = error as { reason?: string; code?: string };
+    const forms = 'key, cert and ca are PEM text and not file names, and passphrase is a string';
+    throw new TypeError(`the tls option cannot be used (${reason ?? code}); ${forms}`);
+  }
 }
 
 function readAuth(entry: { scheme: string; credentials: string | Uint8Array }): Settings['auth'][number] {

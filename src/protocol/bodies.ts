@@ -239,7 +239,7 @@ export const errOnly: Codec<{ err: number }> = {
   read: (r) => ({ err: r.int('err') }),
 };
 
-interface ClientInfo {
+export interface ClientInfo {
   authScheme: string;
   user: string;
 }

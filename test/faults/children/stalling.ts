@@ -30,7 +30,7 @@ const firstRead = grants.map((grant) => grant.held);
 
 await expired;
 await zk.ping();
-process.send({ firstRead, sessionId: String(zk.sessionId) });
+process.send({ firstRead, granted, sessionId: String(zk.sessionId) });
 await whenAsked();
 process.send({ granted });
 await Promise.all(waiters);

@@ -46,7 +46,7 @@ const CASES = RECIPES.flatMap((recipe) =>
   (recipe.hasTimeout ? ['abort', 'timeout'] : ['abort']).map((how) => ({ name: recipe.name, how, recipe })),
 );
 
-describe.concurrent.for(CASES)('$name, $how', ({ recipe, how }) => {
+describe.concurrent.each(CASES)('$name, $how', ({ recipe, how }) => {
   const start = CANCELLERS[how];
 
   /** Cancels at step 0, 1, 2 and so on, until the grant comes first. `arm` returns what undoes it. */

@@ -29,7 +29,7 @@ async function sweep(scene) {
   return swept;
 }
 
-describe.concurrent.for(RECIPES)('$name', (recipe) => {
+describe.concurrent.each(RECIPES)('$name', (recipe) => {
   test('a directory swept before any request of an acquire is made again', async (context) => {
     const { zk, proxy, other } = await stage(context, rig.server, recipe);
     let swept = 0;

@@ -36,7 +36,7 @@ const OUTAGES = {
   },
 };
 
-describe.concurrent.for(RECIPES)('$name', (recipe) => {
+describe.concurrent.each(RECIPES)('$name', (recipe) => {
   test.for(Object.keys(OUTAGES))(
     "when %s, the grant is lost, 'expired' comes once, and the waiter queues again on a new session",
     async (outage, context) => {

@@ -1,6 +1,6 @@
 // The flags that say how to reach the server. No flag takes a secret: any user of the machine can read a command line.
 import { readFileSync } from 'node:fs';
-import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import { createSecureContext, type ConnectionOptions as TlsOptions } from 'node:tls';
 import type { ZooKeeper } from '../client/client.js';
 import { connect } from '../client/connect.js';
 import type { ConnectOptions } from '../client/options.js';
@@ -63,14 +63,7 @@ export function readConnection(values: Values): Connection {
 }
 
 export function open({ server, options }: Connection, signal?: AbortSignal): Promise<ZooKeeper> {
-  return connect(server, { ...options, signal })
-    .catch(blameTls)
-    .catch(blameUsage);
-}
-
-export function blameTls(error: unknown): never {
-  if (!(error as NodeJS.ErrnoException).code?.toString().startsWith('ERR_OSSL')) throw error;
-  throw new UsageError(`cannot use --tls-cert, --tls-key or ZK_TLS_PASSPHRASE: ${(error as Error).message}`);
+  return connect(server, { ...options, signal }).catch(blameUsage);
 }
 
 function readTimeout(values: Values, flag: 'session-timeout' | 'connect-timeout'): number | undefined {
@@ -94,7 +87,13 @@ function readTls(values: Values): TlsOptions | undefined {
   if (ca !== undefined && !ca.includes('CERTIFICATE-----')) throw new UsageError('--tls-ca holds no PEM certificate');
   if (key !== undefined && cert === undefined) throw new UsageError('--tls-key needs --tls-cert');
   // One PEM file often holds both the certificate and its key.
-  return { ca, cert, key: key ?? cert, passphrase: process.env.ZK_TLS_PASSPHRASE };
+  const tls = { ca, cert, key: key ?? cert, passphrase: process.env.ZK_TLS_PASSPHRASE };
+  try {
+    createSecureContext(tls);
+    return tls;
+  } catch (error) {
+    throw new UsageError(`cannot use --tls-cert, --tls-key or ZK_TLS_PASSPHRASE: ${(error as Error).message}`);
+  }
 }
 
 function readFile(values: Values, flag: Exclude<keyof Values, 'tls'>): string | undefined {

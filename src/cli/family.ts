@@ -32,7 +32,8 @@ export class Family {
   readonly isDetached = !IS_WINDOWS && !([0, 1, 2].some(isatty) && readProcess(process.pid)?.isForeground);
   /** The command's pid. */
   leader = Number.NaN;
-  readonly #known = new Set<string>();
+  /** The members at the last look, who stay members when their parents die. */
+  #known = new Set<string>();
   #session: number | undefined;
   #watchdog: ChildProcess | undefined;
   #includesDaemons = false;
@@ -49,6 +50,7 @@ export class Family {
 
   dismiss(): void {
     this.#watchdog?.stdin?.end('\n');
+    this.#watchdog = undefined;
   }
 
   /** Looks twice, since a process that forks and exits can slip through one pass. */
@@ -89,11 +91,11 @@ export class Family {
     );
     // The loop also visits what it appends.
     for (const { pid } of members) members.push(...all.filter((p) => p.parent === pid && !members.includes(p)));
-    for (const { id } of members) this.#known.add(id);
-    const targets = members
-      .filter(({ pid, session }) => this.#includesDaemons || session === this.#session || pid === this.leader)
-      .map(({ pid, group }) => (this.isDetached ? -group : pid));
-    return [...new Set(targets)];
+    const targets = members.filter(
+      ({ pid, session }) => this.#includesDaemons || session === this.#session || pid === this.leader,
+    );
+    this.#known = new Set(targets.map(({ id }) => id));
+    return [...new Set(targets.map(({ pid, group }) => (this.isDetached ? -group : pid)))];
   }
 }
 

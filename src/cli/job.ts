@@ -51,6 +51,8 @@ export class Job {
       this.#isRunning = true;
       const [code, signal] = await once(child, 'exit');
       this.#isRunning = false;
+      // With no group to keep it reserved, the pid that the watchdog knows may now go to a stranger.
+      if (!family.isDetached) family.dismiss();
       await this.#outwaitChildren();
       return grant.held ? (code ?? exitCodeOfSignal(signal)) : Exit.LOST;
     } catch (error) {

@@ -13,6 +13,7 @@ const sh = (script) => ['--', 'sh', '-c', script];
 /** Prints each SIGINT, and exits with their count on SIGTERM. Its parent's pid tells that it is ready. */
 const COUNTER = `let count = 0;
   process.on('SIGINT', () => console.log('interrupt ' + ++count)).on('SIGTERM', () => process.exit(count));
+  process.on('SIGUSR2', () => console.log('caught up'));
   console.log('parent ' + process.ppid + ' .'); setTimeout(() => {}, 60000);`;
 
 test('the command gets the token, stdin and its arguments untouched, and its status is passed on', async () => {
@@ -97,6 +98,8 @@ test('Ctrl-C in a terminal reaches the command once', async () => {
   run.child.stdin.write('\x03');
   await run.sees(/interrupt 1/);
   process.kill(Number(pid), 'SIGCONT');
+  process.kill(Number(pid), 'SIGUSR2');
+  await run.sees(/caught up/);
   process.kill(Number(pid), 'SIGTERM');
   expect((await run.ended).code).toBe(1);
 });

@@ -3,7 +3,7 @@ import type { AddressInfo } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { type Endpoint, formatEndpoint, parseConnectString } from '../../client/connect-string.js';
 import { blameUsage, type Command, Exit, onSignals, parseFlags, UsageError } from '../command.js';
-import { blameTls, type Connection, readConnection, SERVER_FLAGS, SERVER_HELP } from '../connection.js';
+import { type Connection, readConnection, SERVER_FLAGS, SERVER_HELP } from '../connection.js';
 import { outputClosed, warn } from '../terminal.js';
 import { Tracer, type Upstream } from './tracer.js';
 
@@ -32,7 +32,7 @@ export const command: Command = { help, run };
 async function run(args: string[]): Promise<number> {
   const { values } = parseFlags(args, FLAGS);
   const listen = parseListen(values.listen ?? '2182');
-  const upstream = await readUpstream(readConnection(values)).catch(blameTls).catch(blameUsage);
+  const upstream = await readUpstream(readConnection(values)).catch(blameUsage);
   const tracer = new Tracer(upstream, values.hex === true);
   await once(tracer.listener.listen(listen), 'listening').catch((error: Error) => {
     throw new Error(`${error.message}; choose another address with --listen`);

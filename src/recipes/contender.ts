@@ -18,6 +18,7 @@ import type { Linked } from './chain.js';
 import { LeasedGrant, LOSS } from './grant.js';
 import { watchLater } from './late-watch.js';
 import { Line } from './line.js';
+import { findSurvivors, ROSTER_MIN_WAITERS, Roster } from './roster.js';
 import { Scan } from './scan.js';
 import { type LockNode, type Rule, SEQUENCE_EXHAUSTED, Ticket, type TicketOwner } from './ticket.js';
 
@@ -51,6 +52,8 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   readonly #acquisition: Acquisition;
   #blockers: Blockers | undefined;
   #view: View = 'unknown';
+  /** From a listing that was made while our node was there. */
+  #roster: Roster | undefined;
   #grant: LeasedGrant | null = null;
   #usesLease = false;
 
@@ -82,7 +85,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     if (this.#view === 'clear') this.#grantIfProven(this.ticket.isWatched);
     else if (this.#view !== 'unknown' || !this.#followsQueue) return;
     else if (this.#isNumberedAfter(this.#line.holder)) this.#useLease();
-    else if (!this.#waitsForListing) this.#list();
+    else if (!this.#waitsForListing) this.#look();
   }
 
   ticketSent(): void {
@@ -143,6 +146,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   disconnected(): void {
     this.#view = 'unknown';
     this.#blockers = undefined;
+    this.#roster = undefined;
     this.#acquisition.disconnected();
   }
 
@@ -176,8 +180,12 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     return this.#rule.fastPath && this.#rule.layout.role === 'plain';
   }
 
+  get #waitsWithShortcuts(): boolean {
+    return this.#takesShortcuts && !this.#acquisition.isTry;
+  }
+
   #isNumberedAfter(holder: Contender | null): boolean {
-    if (!holder || !this.#takesShortcuts || this.#acquisition.isTry) return false;
+    if (!holder || !this.#waitsWithShortcuts) return false;
     return this.#node.sequence === holder.#node.sequence + 1;
   }
 
@@ -189,46 +197,87 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     );
   }
 
+  #look(): void {
+    const names = this.#roster?.ahead(this.#node.sequence, this.#node.name);
+    if (!names) {
+      this.#list();
+      return;
+    }
+    const isStillWanted = this.#beginListing();
+    findSurvivors(this.#link, this.#line.directory, names, (survivors) => {
+      if (!isStillWanted()) return;
+      if (survivors.length === 0) this.#clear();
+      else this.#watchNearest(survivors.slice(0, 2), survivors.length <= 2, survivors.length);
+    });
+  }
+
   #list(): void {
     const { ticket } = this;
-    const { directory, matcher } = this.#line;
-    const scan = new Scan(matcher, ticket);
+    const { directory, matcher, ungranted } = this.#line;
+    const scan = new Scan(
+      matcher,
+      ticket,
+      this.#waitsWithShortcuts && !this.#roster && ungranted >= ROSTER_MIN_WAITERS,
+    );
     // Blockers exist once a listing has been in vain, so a free semaphore is taken without a watch.
     const watch = this.#rule.permits > 1 ? this.#blockers?.watchDirectory() : undefined;
-    this.#view = 'listing';
-    if (!this.#isIndependent) this.#line.isListing = true;
+    const isStillWanted = this.#beginListing();
     const onListing = (failure: Failure | null): void => {
-      if (!this.#isIndependent) this.#line.isListing = false;
-      // If we have left, or something else has cleared the way meanwhile, this listing is no use.
-      if (ticket.owner !== this || this.#grant || (this.#view !== 'listing' && !failure)) {
-        this.#line.advanceSoon();
-        return;
-      }
-      this.#view = 'unknown';
+      // Even if the connection has dropped over it, as it does over a listing that is too large.
       if (failure && failure.code !== 'NO_NODE') this.#acquisition.fail(failure);
-      else if (ticket.phase !== 'live') this.#line.advanceSoon();
-      else if (failure || !scan.includesSelf) ticket.vanish();
+      if (!isStillWanted()) return;
+      if (failure || !scan.includesSelf) ticket.vanish();
       else if (scan.isOverflowed) this.#acquisition.fail(SEQUENCE_EXHAUSTED);
-      else if (scan.count < this.#rule.permits) this.#foundClear(scan);
-      else if (this.#acquisition.isTry) this.#acquisition.decline(new Promise((resolve) => this.#leave(resolve)));
-      else this.#foundBlocked(scan, watch !== undefined);
+      else {
+        if (scan.entries) this.#shareRoster(new Roster(scan.entries));
+        if (scan.count < this.#rule.permits) this.#foundClear(scan);
+        else this.#foundBlocked(scan, watch !== undefined);
+      }
     };
     this.#link.send(visitChildren(scan), { path: directory, watch: false }, onListing, watch);
   }
 
+  /** Returns what to call with the answer: it is no use if we have left, or the way has been cleared meanwhile. */
+  #beginListing(): () => boolean {
+    const { ticket } = this;
+    this.#view = 'listing';
+    if (!this.#isIndependent) this.#line.isListing = true;
+    return () => {
+      if (!this.#isIndependent) this.#line.isListing = false;
+      const isOurs = ticket.owner === this && !this.#grant && this.#view === 'listing';
+      if (isOurs) this.#view = 'unknown';
+      if (isOurs && ticket.phase === 'live') return true;
+      this.#line.advanceSoon();
+      return false;
+    };
+  }
+
+  #shareRoster(roster: Roster): void {
+    for (let waiter = this.#line.waiting.first; waiter; waiter = waiter.next) {
+      if (waiter.#waitsWithShortcuts) waiter.#roster = roster;
+    }
+  }
+
   #foundBlocked(scan: Scan, isDirectoryWatched: boolean): void {
+    if (this.#acquisition.isTry) this.#acquisition.decline(new Promise((resolve) => this.#leave(resolve)));
+    else if (this.#rule.permits === 1) {
+      const looksAhead = this.#takesShortcuts && scan.isPlain;
+      this.#watchNearest(scan.nearestNames(looksAhead ? 2 : 1), looksAhead && scan.count <= 2, scan.count);
+    } else if (isDirectoryWatched) this.#view = 'partial';
+    else {
+      this.ticket.watch();
+      this.#blockers = new Blockers(this.#link, this.#line.directory, this);
+      this.#list();
+    }
+  }
+
+  #watchNearest(names: string[], isEveryone: boolean, countAhead: number): void {
     if (this.#rule.fastPath) this.ticket.watch();
     // The lease is proven while the predecessor works, so that the handoff need not wait for it.
-    if (scan.count <= 2) this.#useLease();
+    if (countAhead <= 2) this.#useLease();
+    this.#view = isEveryone ? 'complete' : 'partial';
     this.#blockers ??= new Blockers(this.#link, this.#line.directory, this);
-    if (this.#rule.permits > 1) {
-      if (isDirectoryWatched) this.#view = 'partial';
-      else this.#list();
-      return;
-    }
-    const looksAhead = this.#takesShortcuts && scan.isPlain;
-    this.#view = looksAhead && scan.count <= 2 ? 'complete' : 'partial';
-    this.#blockers.watch(scan.nearestNames(looksAhead ? 2 : 1));
+    this.#blockers.watch(names);
   }
 
   #foundClear(scan: Scan): void {
@@ -258,6 +307,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     const { path, czxid } = this.#node;
     this.#grant = new LeasedGrant(this.#link, this.#link.chroot.strip(path), czxid, () => this.#release());
     this.#acquisition.grant(this.#grant);
+    this.#roster?.granted(this.#node.sequence);
     this.#stopWaiting();
     this.#line.ungranted--;
     if (this.#takesShortcuts) this.#line.holder = this;
@@ -300,6 +350,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     this.#line.waiting.remove(this);
     this.#blockers?.clear();
     this.#blockers = undefined;
+    this.#roster = undefined;
     this.#view = 'unknown';
   }
 

@@ -1,8 +1,9 @@
 import type { NameVisitor } from '../protocol/reader.js';
 import type { NameMatcher } from './layouts.js';
+import type { RosterEntry } from './roster.js';
 import type { Ticket } from './ticket.js';
 
-/** One pass over a listing, to find where a ticket stands. Nothing is sorted, and at most two names become strings. */
+/** One pass over a listing, to find where a ticket stands. Nothing is sorted, and as a rule only two names become strings. */
 export class Scan implements NameVisitor {
   includesSelf = false;
   /** How many contenders ahead stand in this one's way. */
@@ -14,6 +15,9 @@ export class Scan implements NameVisitor {
   /** Some contender's number is negative, and other clients will sort it first. */
   isOverflowed = false;
 
+  /** Every contender, if the scan was asked to collect them. */
+  readonly entries: RosterEntry[] | null;
+
   readonly #matcher: NameMatcher;
   readonly #ticket: Ticket;
   readonly #isReader: boolean;
@@ -22,7 +26,8 @@ export class Scan implements NameVisitor {
   #second = { sequence: -1, start: 0, end: 0 };
 
   /** The ticket's create may still be in flight: its reply comes before the listing's. */
-  constructor(matcher: NameMatcher, ticket: Ticket) {
+  constructor(matcher: NameMatcher, ticket: Ticket, collects: boolean) {
+    this.entries = collects ? [] : null;
     this.#matcher = matcher;
     this.#ticket = ticket;
     this.#isReader = ticket.rule.layout.role === 'reader';
@@ -33,6 +38,7 @@ export class Scan implements NameVisitor {
     const role = own && this.#matcher.match(bytes, start, end);
     if (!own || !role) return;
     const { sequence } = this.#matcher;
+    this.entries?.push({ sequence, name: bytes.toString('utf8', start, end), isPlain: role === 'plain' });
     if (sequence < 0) this.isOverflowed = true;
     else if (sequence > own.sequence) {
       if (role !== 'reader' && sequence < this.nextExclusive) this.nextExclusive = sequence;

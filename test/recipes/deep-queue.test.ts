@@ -1,0 +1,67 @@
+import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
+import { seededRandom } from '../../rig/random.js';
+import { Lock } from '../../src/index.js';
+import { childrenOf, freshPath, settle, track, useServer } from '../support/fixture.js';
+
+const rig = useServer();
+
+/** Two sessions join in turn behind a gate, so that no handoff stays inside one. */
+async function deepQueue(options, count, work) {
+  const clients = [await rig.connectProxied(), await rig.connectProxied()];
+  const path = freshPath();
+  const gate = await new Lock(clients[1].zk, path, options).acquire();
+  const waiters = [];
+  for (let index = 0; index < count; index++) {
+    const { zk } = clients[index % 2];
+    const controller = new AbortController();
+    const run = track(
+      new Lock(zk, path, options).withLock((grant) => work(index, grant), { signal: controller.signal }),
+    );
+    waiters.push({ controller, run });
+    await zk.ping();
+  }
+  return { clients, path, gate, waiters };
+}
+
+test.each([{}, { key: 'k' }])('draining a deep queue does not list it once for each waiter (%j)', async (options) => {
+  const order = [];
+  const { clients, gate, waiters } = await deepQueue(options, 600, (index) => order.push(index));
+  await gate.release();
+  await Promise.all(waiters.map(({ run }) => run));
+  expect(order).toEqual([...Array(600).keys()]);
+  const listings = clients
+    .flatMap(({ proxy }) => proxy.frames)
+    .filter(({ opcode, direction }) => opcode === Op.getChildren && direction === 'toClient');
+  const longest = Math.max(...listings.map(({ bytes }) => bytes.length));
+  // A listing for each would add up to 300 times the longest.
+  expect(listings.reduce((sum, { bytes }) => sum + bytes.length, 0)).toBeLessThan(30 * longest);
+});
+
+test.each([1, 2])(
+  'a deep queue keeps one holder and its order while waiters give up or lose their nodes (seed %i)',
+  async (seed) => {
+    const random = seededRandom(seed);
+    const operator = await rig.connect();
+    const tokens = [];
+    let [inside, most] = [0, 0];
+    const { clients, path, gate, waiters } = await deepQueue({}, 400, async (index, { token }) => {
+      most = Math.max(most, ++inside);
+      tokens.push(token);
+      if (random.int(4) === 0) waiters[index + 1 + random.int(3)]?.controller.abort();
+      if (random.int(20) === 0) {
+        const names = (await operator.getChildren(path)).sort((a, b) => a.slice(-10).localeCompare(b.slice(-10)));
+        if (names.length > 4) await operator.delete(`${path}/${names[3]}`).catch(() => {});
+      }
+      // Long enough for a wrongly granted waiter of either session to come in.
+      for (const _ of [1, 2]) await Promise.all(clients.map(({ zk }) => zk.ping()));
+      inside--;
+    });
+    await gate.release();
+    await Promise.allSettled(waiters.map(({ run }) => run));
+    await settle(...clients.map(({ zk }) => zk));
+    expect([most, await childrenOf(operator, path), await rig.server.watchCount()]).toEqual([1, [], 0]);
+    expect(tokens.length).toBeGreaterThan(250);
+    expect(tokens).toEqual(tokens.toSorted((a, b) => Number(a - b)));
+  },
+);

@@ -5,7 +5,7 @@ import type { Watch } from '../client/watches.js';
 import { getData } from '../protocol/operations.js';
 
 export interface BlockerListener {
-  blockerChanged(isGone: boolean): void;
+  blockerChanged(isGone: boolean, wasNearest: boolean): void;
   blockerFailed(failure: Failure, path: string): void;
 }
 
@@ -75,7 +75,9 @@ export class Blockers {
   }
 
   #changed(watch: Watch, isGone: boolean): void {
-    this.#watches = this.#watches.filter((other) => other !== watch);
-    this.#listener.blockerChanged(isGone);
+    const wasNearest = watch === this.#watches[0];
+    if (wasNearest) this.#watches.shift();
+    else this.#watches.pop();
+    this.#listener.blockerChanged(isGone, wasNearest);
   }
 }

@@ -121,12 +121,14 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     else this.#acquisition.fail(failure, path && this.#link.chroot.strip(path));
   }
 
-  blockerChanged(isGone: boolean): void {
+  blockerChanged(isGone: boolean, wasNearest: boolean): void {
     if (this.#view === 'listing' || this.#view === 'clear') return;
     if (this.#view === 'complete' && isGone) {
       if (this.#blockers?.size === 0) this.#view = 'clear';
     } else this.#view = 'unknown';
-    this.advance();
+    // Looking ahead can wait: the same delete has granted our predecessor, which may be in this process.
+    if (wasNearest || this.#view === 'clear') this.advance();
+    else this.#line.advanceSoon();
   }
 
   blockerFailed(failure: Failure, path: string): void {
@@ -259,8 +261,10 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   #foundBlocked(scan: Scan, isDirectoryWatched: boolean): void {
-    if (this.#acquisition.isTry) this.#acquisition.decline(new Promise((resolve) => this.#leave(resolve)));
-    else if (this.#rule.permits === 1) {
+    if (this.#acquisition.isTry) {
+      this.#leave();
+      this.#acquisition.decline(this.ticket.cleanup());
+    } else if (this.#rule.permits === 1) {
       const looksAhead = this.#takesShortcuts && scan.isPlain;
       this.#watchNearest(scan.nearestNames(looksAhead ? 2 : 1), looksAhead && scan.count <= 2, scan.count);
     } else if (isDirectoryWatched) this.#view = 'partial';
@@ -317,29 +321,25 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   #release(): Promise<void> {
-    return new Promise((resolve) => {
-      const successor = this.#line.waiting.first;
-      const handsOver = this.#line.holder === this && successor !== null && successor.#isDirectlyBehind(this);
-      if (handsOver) successor.#view = 'clear';
-      // After a lapse the socket may hold news of our node that has not been read.
-      if (!this.#usesLease || (this.#rule.layout.key !== undefined && !this.#link.lease.isValid()))
-        this.ticket.doubtName();
-      this.#leave(resolve);
-      // Someone elsewhere may be waiting for this delete, so it does not wait for the end of the turn.
-      if (!handsOver) this.#link.hurry();
-    });
+    const successor = this.#line.waiting.first;
+    const handsOver = this.#line.holder === this && successor !== null && successor.#isDirectlyBehind(this);
+    if (handsOver) successor.#view = 'clear';
+    // After a lapse the socket may hold news of our node that has not been read.
+    const isKeyed = this.#rule.layout.key !== undefined;
+    if (isKeyed && !(this.#usesLease && this.#link.lease.isValid())) this.ticket.doubtName();
+    // Unless the successor is here, someone elsewhere may be waiting for this delete.
+    this.#leave(!handsOver);
+    return this.ticket.cleanup();
   }
 
-  #leave(onSettled?: () => void): void {
+  #leave(isUrgent = false): void {
     const line = this.#line;
-    if (!line.contenders.delete(this)) {
-      onSettled?.();
-      return;
-    }
+    if (this.ticket.owner === this) this.ticket.discard();
+    if (isUrgent) this.#link.hurry();
+    if (!line.contenders.delete(this)) return;
     if (!this.#grant) line.ungranted--;
     if (line.holder === this) line.holder = null;
     this.#stopUsingLease();
-    this.ticket.discard(onSettled);
     this.#stopWaiting();
     // Waiters often give up in a crowd, and each next one would list the queue only to leave it too.
     if (this.#grant && !line.isOverdueToYield) line.advance();

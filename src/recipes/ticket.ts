@@ -129,13 +129,19 @@ export class Ticket {
     );
   }
 
-  /** Removes the node, however long that takes. `onSettled` runs once that is done, or once it has to wait. */
-  discard(onSettled?: () => void): void {
+  /** Removes the node, however long that takes. */
+  discard(): void {
     this.owner = null;
-    this.#onCleanupSettled = onSettled;
-    if (this.phase === 'unsent' || this.phase === 'ended') this.end();
-    else if (!this.#line.link.isConnected) this.#settleCleanup();
-    else if (this.phase === 'live') this.#delete();
+    if (this.phase === 'unsent') this.end();
+    else if (this.phase === 'live' && this.#line.link.isConnected) this.#delete();
+  }
+
+  /** For a discarded ticket: resolves once the node is gone, or once its removal has to wait. */
+  cleanup(): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.phase === 'ended' || !this.#line.link.isConnected) resolve();
+      else this.#onCleanupSettled = resolve;
+    });
   }
 
   /** Makes a keyed node be read again before it is deleted. */

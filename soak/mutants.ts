@@ -24,7 +24,7 @@ export const MUTANTS = {
     };
     const { blockerChanged } = Contender.prototype;
     Contender.prototype.blockerChanged = function (this: Contender): void {
-      blockerChanged.call(this, true);
+      blockerChanged.call(this, true, true);
     };
   },
 };

@@ -160,6 +160,8 @@ async function loseEachInTurn(context, recipe, scenario) {
             isLost = true;
           });
         }).catch((cause) => Promise.reject(new Error(`after losing ${fault}: ${cause.message}`, { cause })));
+        // A holder's own watch is sent by a timer, which a quick run outpaces. On a slower link it is always sent.
+        proxy.delay(isLost ? 0 : 15);
         return isLost;
       });
     }

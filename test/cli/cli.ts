@@ -1,18 +1,19 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { onTestFinished } from 'vitest';
+import { afterAll, onTestFinished } from 'vitest';
 import { until } from '../../rig/until.js';
+import { bundle } from '../../scripts/bundle.js';
 
-export const CLI = [
-  process.execPath,
-  '--import',
-  'tsx',
-  fileURLToPath(new URL('../../src/cli/main.ts', import.meta.url)),
-];
+// The command as it ships, which also starts several times sooner than its TypeScript does.
+const installed = mkdtempSync(join(tmpdir(), 'zk-baton-command-'));
+copyFileSync(new URL('../../package.json', import.meta.url), join(installed, 'package.json'));
+bundle(join(installed, 'dist'));
+afterAll(() => rmSync(installed, { recursive: true }));
+
+export const CLI = [process.execPath, join(installed, 'dist/cli/main.js')];
 
 /** Starts a program that is killed when the test ends. It sees none of the developer's own ZK_ variables. */
 export function launch([file, ...args], env = {}) {

@@ -104,7 +104,15 @@ export class Dialer {
       if (generation !== this.#generation) return;
       clearTimeout(this.#timer);
       if (error) fail(error.message, error);
-      else tryAddresses(shuffled(found.map(({ address }) => address)));
+      else {
+        try {
+          tryAddresses(shuffled(found.map(({ address }) => address)));
+        } catch (cause) {
+          // Node checks some TLS options only when it makes a socket.
+          const reason = `no socket can be made with these options: ${(cause as Error).message}`;
+          finish({ kind: 'refused', failure: { code: 'CONNECT_FAILED', reason, cause } });
+        }
+      }
     });
   }
 }

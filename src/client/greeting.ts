@@ -15,7 +15,7 @@ import type { SessionKey } from './session-state.js';
 export type Greeting =
   | { kind: 'established'; connection: Connection; session: SessionKey; sentAt: Instant }
   | { kind: 'expired' }
-  /** The credentials are wrong, and would be wrong at any server. */
+  /** The credentials or options are wrong, and would be wrong at any server. */
   | { kind: 'refused'; failure: Failure }
   | { kind: 'failed'; failure: Failure; isCertificateFault?: boolean };
 

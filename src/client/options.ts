@@ -60,8 +60,10 @@ export function readSettings(connectString: string, options: ConnectOptions): Se
 
 /** The context is made once and here, so that an unusable key or certificate rejects `connect`. */
 function readTls(tls: TlsOptions): TlsOptions {
+  // Spread over Node's defaults, an undefined would replace them: `checkServerIdentity`, for one.
+  const given = Object.fromEntries(Object.entries(tls).filter(([, value]) => value !== undefined));
   try {
-    return { ...tls, secureContext: tls.secureContext ?? createSecureContext(tls) };
+    return { ...given, secureContext: tls.secureContext ?? createSecureContext(tls) };
   } catch (error) {
     // Node's own message may quote the value that it refused, so only OpenSSL's reason or the code is passed on.
     const { reason, code } = error as { reason?: string; code?: string };

@@ -114,7 +114,8 @@ export class UserWatch implements Watch {
   notify(notice: Notice): void {
     this.#stopListening?.();
     queueMicrotask(() => {
-      if (!this.#signal?.aborted) this.#listener({ type: notice as WatchEvent['type'], path: this.#userPath });
+      if (this.#signal?.aborted || this.#session.closedBy) return;
+      this.#listener({ type: notice as WatchEvent['type'], path: this.#userPath });
     });
   }
 }

@@ -24,9 +24,9 @@ export class Session implements Link, DispatcherOwner {
   readonly connectTimeoutMs: number;
   readonly dispatcher: Dispatcher;
   readonly lease: LeaseKeeper;
-  /** These three describe the latest connection. */
   sessionId = 0n;
   timeoutMs = 0;
+  /** That of the first connection. An OwnerLock's identity is made from it, and must not change under a holder. */
   localAddress = '';
   closedBy: Failure | null = null;
 
@@ -155,7 +155,7 @@ export class Session implements Link, DispatcherOwner {
       const { connection, session, sentAt } = greeting;
       this.sessionId = session.id;
       this.timeoutMs = session.timeoutMs;
-      this.localAddress = connection.localAddress;
+      this.localAddress ||= connection.localAddress;
       // A lapse during the outage must be told before the new connection can mend it.
       this.lease.checkLapse();
       if (isResume) this.lease.lease.resumed(sentAt, session.timeoutMs);

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { onAbort } from '../client/abort.js';
 import { type CallOptions, checkTimeout } from '../client/arguments.js';
 import { now } from '../client/clock.js';
@@ -64,7 +65,8 @@ export class Acquisition {
   /** Answers a tryAcquire with null, once its node is out of everyone's way. */
   decline(cleanup?: Promise<void>): void {
     this.#settle();
-    this.#resolve(cleanup ? cleanup.then(() => null) : null);
+    // Never in the same turn, or a loop that tries until it succeeds would keep the holder from ever running.
+    this.#resolve(cleanup ? cleanup.then(() => null) : nextTurn(null));
   }
 
   fail(failure: Failure, path: string = this.path): void {

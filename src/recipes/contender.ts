@@ -18,7 +18,7 @@ import type { Linked } from './chain.js';
 import { LeasedGrant, LOSS } from './grant.js';
 import { watchLater } from './late-watch.js';
 import { Line } from './line.js';
-import { findSurvivors, ROSTER_MIN_WAITERS, Roster } from './roster.js';
+import { ROSTER_MIN_WAITERS, Roster } from './roster.js';
 import { Scan } from './scan.js';
 import { type LockNode, type Rule, SEQUENCE_EXHAUSTED, Ticket, type TicketOwner } from './ticket.js';
 
@@ -36,8 +36,8 @@ type View =
 /** Puts the acquisition in the queue of `directory`, a server path. */
 export function contend(link: Link, directory: string, rule: Rule, acquisition: Acquisition): void {
   const line = Line.of(link, directory, rule.layout.key);
-  const isExclusive = rule.layout.role !== 'reader' && rule.permits === 1;
-  if (acquisition.isTry && isExclusive && line.contenders.size > 0) acquisition.decline();
+  const isFull = rule.layout.role !== 'reader' && line.contenders.size >= rule.permits;
+  if (acquisition.isTry && isFull) acquisition.decline();
   else new Contender(line, rule, acquisition).join();
 }
 
@@ -70,7 +70,11 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   join(): void {
-    this.#acquisition.withdraw = (): void => this.#leave();
+    this.#acquisition.withdraw = (): void => {
+      // A timer runs before the socket is read, and the socket may hold news of our node.
+      this.ticket.doubtName();
+      this.#leave();
+    };
     this.#line.contenders.add(this);
     this.#line.ungranted++;
     this.#line.enter(this.ticket);
@@ -83,19 +87,24 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     // Whoever waits watches its own node first: no shortcut may grant on a node that someone has deleted.
     if (this.#rule.fastPath || this.#view === 'clear') this.ticket.watch();
     if (this.#view === 'clear') this.#grantIfProven(this.ticket.isWatched);
-    else if (this.#view !== 'unknown' || !this.#followsQueue) return;
-    else if (this.#isNumberedAfter(this.#line.holder)) this.#useLease();
-    else if (!this.#waitsForListing) this.#look();
+    else if (this.#view !== 'unknown' || !this.#mayLook) return;
+    else if (this.#isNumberedAfter(this.#line.holder)) {
+      this.#useLease();
+      this.#declineTries();
+    } else this.#look();
   }
 
   ticketSent(): void {
     const isFirstHere = this.#line.ungranted === 1 && this.#line.holder === null;
-    if (this.#rule.fastPath && (isFirstHere || this.#acquisition.isTry) && !this.#waitsForListing) this.#list();
+    if (this.#rule.fastPath && isFirstHere && !this.#line.isListing) this.#list();
   }
 
   ticketCreated(): void {
-    this.#line.waiting.append(this);
-    this.advance();
+    const { waiting, tries } = this.#line;
+    waiting.append(this);
+    if (this.#acquisition.isTry) tries.add(this);
+    if (this.#acquisition.isTry && (waiting.first as Contender).#isBlocked) this.#declineTries();
+    else this.advance();
   }
 
   ticketConfirmed(): void {
@@ -165,17 +174,14 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     return this.ticket.node as LockNode;
   }
 
-  /** It lists for itself, wherever it stands in the line. */
-  get #isIndependent(): boolean {
-    return this.#acquisition.isTry || !this.#rule.fastPath;
+  /** On the textbook path every waiter follows the queue for itself. */
+  get #mayLook(): boolean {
+    return !this.#rule.fastPath || (this.#line.waiting.first === this && !this.#line.isListing);
   }
 
-  get #followsQueue(): boolean {
-    return this.#line.waiting.first === this || this.#isIndependent;
-  }
-
-  get #waitsForListing(): boolean {
-    return this.#line.isListing && !this.#isIndependent;
+  get #isBlocked(): boolean {
+    if (this.#view === 'unknown') return this.#isNumberedAfter(this.#line.holder);
+    return this.#view === 'partial' || this.#view === 'complete';
   }
 
   get #takesShortcuts(): boolean {
@@ -200,27 +206,23 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   #look(): void {
-    const names = this.#roster?.ahead(this.#node.sequence, this.#node.name);
-    if (!names) {
+    if (!this.#roster) {
       this.#list();
       return;
     }
     const isStillWanted = this.#beginListing();
-    findSurvivors(this.#link, this.#line.directory, names, (survivors) => {
+    this.#roster.findAhead(this.#node.name, (ahead) => {
       if (!isStillWanted()) return;
-      if (survivors.length === 0) this.#clear();
-      else this.#watchNearest(survivors.slice(0, 2), survivors.length <= 2, survivors.length);
+      if (!ahead) this.#list();
+      else if (ahead.length === 0) this.#clear();
+      else this.#watchNearest(ahead.slice(0, 2), ahead.length <= 2, ahead.length);
     });
   }
 
   #list(): void {
     const { ticket } = this;
     const { directory, matcher, ungranted } = this.#line;
-    const scan = new Scan(
-      matcher,
-      ticket,
-      this.#waitsWithShortcuts && !this.#roster && ungranted >= ROSTER_MIN_WAITERS,
-    );
+    const scan = new Scan(matcher, ticket, this.#waitsWithShortcuts && ungranted >= ROSTER_MIN_WAITERS);
     // Blockers exist once a listing has been in vain, so a free semaphore is taken without a watch.
     const watch = this.#rule.permits > 1 ? this.#blockers?.watchDirectory() : undefined;
     const isStillWanted = this.#beginListing();
@@ -231,7 +233,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
       if (failure || !scan.includesSelf) ticket.vanish();
       else if (scan.isOverflowed) this.#acquisition.fail(SEQUENCE_EXHAUSTED);
       else {
-        if (scan.entries) this.#shareRoster(new Roster(scan.entries));
+        if (scan.entries) this.#shareRoster(new Roster(this.#link, directory, scan.entries));
         if (scan.count < this.#rule.permits) this.#foundClear(scan);
         else this.#foundBlocked(scan, watch !== undefined);
       }
@@ -243,9 +245,9 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   #beginListing(): () => boolean {
     const { ticket } = this;
     this.#view = 'listing';
-    if (!this.#isIndependent) this.#line.isListing = true;
+    this.#line.isListing = true;
     return () => {
-      if (!this.#isIndependent) this.#line.isListing = false;
+      this.#line.isListing = false;
       const isOurs = ticket.owner === this && !this.#grant && this.#view === 'listing';
       if (isOurs) this.#view = 'unknown';
       if (isOurs && ticket.phase === 'live') return true;
@@ -261,14 +263,14 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   #foundBlocked(scan: Scan, isDirectoryWatched: boolean): void {
-    if (this.#acquisition.isTry) {
-      this.#leave();
-      this.#acquisition.decline(this.ticket.cleanup());
-    } else if (this.#rule.permits === 1) {
+    if (this.#acquisition.isTry) this.#declineTries();
+    else if (this.#rule.permits === 1) {
       const looksAhead = this.#takesShortcuts && scan.isPlain;
       this.#watchNearest(scan.nearestNames(looksAhead ? 2 : 1), looksAhead && scan.count <= 2, scan.count);
-    } else if (isDirectoryWatched) this.#view = 'partial';
-    else {
+    } else if (isDirectoryWatched) {
+      this.#view = 'partial';
+      this.#declineTries();
+    } else {
       this.ticket.watch();
       this.#blockers = new Blockers(this.#link, this.#line.directory, this);
       this.#list();
@@ -282,6 +284,15 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     this.#view = isEveryone ? 'complete' : 'partial';
     this.#blockers ??= new Blockers(this.#link, this.#line.directory, this);
     this.#blockers.watch(names);
+    this.#declineTries();
+  }
+
+  /** The first waiter is blocked, and so is everyone behind it. */
+  #declineTries(): void {
+    for (const attempt of this.#line.tries) {
+      attempt.#leave();
+      attempt.#acquisition.decline(attempt.ticket.cleanup());
+    }
   }
 
   #foundClear(scan: Scan): void {
@@ -311,7 +322,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     const { path, czxid } = this.#node;
     this.#grant = new LeasedGrant(this.#link, this.#link.chroot.strip(path), czxid, () => this.#release());
     this.#acquisition.grant(this.#grant);
-    this.#roster?.granted(this.#node.sequence);
+    this.#roster?.granted(this.#node.name);
     this.#stopWaiting();
     this.#line.ungranted--;
     if (this.#takesShortcuts) this.#line.holder = this;
@@ -348,6 +359,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
 
   #stopWaiting(): void {
     this.#line.waiting.remove(this);
+    if (this.#acquisition.isTry) this.#line.tries.delete(this);
     this.#blockers?.clear();
     this.#blockers = undefined;
     this.#roster = undefined;

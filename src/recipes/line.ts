@@ -29,6 +29,8 @@ export class Line implements LinkObserver {
   readonly contenders = new Set<Contender>();
   /** The contenders that have a node and no grant, in the order of their numbers. */
   readonly waiting = new Chain<Contender>();
+  /** Those in `waiting` that are a tryAcquire. */
+  readonly tries = new Set<Contender>();
   /** The local holder of a plain node. */
   holder: Contender | null = null;
   /** How many contenders are yet to be granted. */

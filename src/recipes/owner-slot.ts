@@ -89,6 +89,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
     this.#isBusy = false;
     this.#settleReleases();
     for (const { acquisition } of this.#waiters.all()) acquisition.disconnected();
+    this.#advance();
   }
 
   expired(): void {

@@ -1,9 +1,11 @@
 // Narrow orders of events, each forced with a proxy or a blocked event loop.
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { Op } from '../../rig/proxy.js';
 import { until } from '../../rig/until.js';
-import { digestId, Lock, OwnerLock, Permission } from '../../src/index.js';
-import { aborted, childrenOf, freshPath, settle, untilChildren, useServer } from '../support/fixture.js';
+import { Connection } from '../../src/client/connection.js';
+import { digestId, Lock, OwnerLock, Permission, ReadWriteLock, Semaphore } from '../../src/index.js';
+import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer({ containerSweepMs: 100 });
 const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
@@ -150,4 +152,104 @@ test.each([
   await settle(zk);
   expect(await childrenOf(zk, path)).toEqual([]);
   await until('the sweep', async () => !(await zk.exists(path)));
+});
+
+test('a keyed waiter that gives up before it has read the news leaves the node that has since been given its name', async () => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  const path = freshPath();
+  const lock = new Lock(other, path, { key: 'k' });
+  await lock.acquire();
+  const controller = new AbortController();
+  track(new Lock(zk, path, { key: 'k' }).acquire({ signal: controller.signal }));
+  await settle(zk);
+  proxy.hold('toClient');
+  await other.delete(path, { recursive: true });
+  await lock.withLock(() => {});
+  const next = await lock.acquire();
+  expect(next.path).toBe(`${path}/k_0000000001`);
+  controller.abort();
+  proxy.release();
+  await settle(zk, other);
+  expect((await other.exists(next.path))?.czxid).toBe(next.token);
+});
+
+test.each([
+  ['Lock', (zk, path) => new Lock(zk, path)],
+  ['OwnerLock', (zk, path, taskId) => new OwnerLock(zk, path, { taskId })],
+])('a loop that tries a %s until it succeeds lets the local holder finish', async (_, lockOn) => {
+  const zk = await rig.connect();
+  const path = freshPath();
+  const holder = await lockOn(zk, path, 1).acquire();
+  setImmediate(() => holder.release());
+  let attempts = 0;
+  while (++attempts < 100 && !(await lockOn(zk, path, 2).tryAcquire()));
+  expect(attempts).toBeLessThan(100);
+});
+
+test('an OwnerLock is re-entered through an outage, and after the local address has changed', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const lock = new OwnerLock(zk, freshPath(), { taskId: 1 });
+  const { path, token } = await lock.acquire();
+  const rereading = proxy.holdFrom(({ opcode }) => opcode === Op.getData);
+  await (await rig.connect()).setData(path, 'x');
+  await rereading;
+  const duringOutage = lock.acquire({ timeoutMs: 5000 });
+  await Promise.all([once(zk, 'state'), proxy.refuse()]);
+  expect((await duringOutage).token).toBe(token);
+  const address = vi.spyOn(Connection.prototype, 'localAddress', 'get').mockReturnValue('::1');
+  onTestFinished(() => address.mockRestore());
+  await proxy.heal();
+  await settle(zk);
+  expect((await lock.tryAcquire())?.token).toBe(token);
+});
+
+test.each([
+  ['free read lock', (zk, path) => new ReadWriteLock(zk, path).read, false, 500],
+  ['read lock behind a writer', (zk, path) => new ReadWriteLock(zk, path).read, true, 0],
+  ['semaphore', (zk, path) => new Semaphore(zk, path, 3), false, 3],
+])('a burst of tries on a %s shares a few listings', async (_, lockOn, hasWriter, granted) => {
+  const { zk, proxy } = await rig.connectProxied();
+  const path = freshPath();
+  if (hasWriter) await new ReadWriteLock(await rig.connect(), path).write.acquire();
+  const grants = await Promise.all(Array.from({ length: 500 }, () => lockOn(zk, path).tryAcquire()));
+  expect(grants.filter(Boolean)).toHaveLength(granted);
+  expect(proxy.frames.filter(isListing).length).toBeLessThan(8);
+});
+
+test('a try behind a local waiter that is blocked gives null', async () => {
+  const zk = await rig.connect();
+  const path = freshPath();
+  await new Lock(zk, path).acquire();
+  track(new Lock(zk, path).acquire());
+  const early = new ReadWriteLock(zk, path).read.tryAcquire();
+  expect([await early, await new ReadWriteLock(zk, path).read.tryAcquire()]).toEqual([null, null]);
+});
+
+test.each([1, 300])(
+  'waiters that give up one at a time behind %i others do not list the queue once each',
+  async (ahead) => {
+    const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+    const path = freshPath();
+    for (let index = 0; index < ahead; index++) track(new Lock(other, path).acquire());
+    await settle(other);
+    const controllers = Array.from({ length: 200 }, () => new AbortController());
+    for (const { signal } of controllers) track(new Lock(zk, path).acquire({ signal }));
+    await settle(zk);
+    for (const controller of controllers) {
+      controller.abort();
+      await new Promise(setImmediate);
+      await zk.ping();
+    }
+    expect(proxy.frames.filter(isListing).length).toBeLessThan(8);
+  },
+);
+
+test('a watch listener is not called once an earlier one has closed the client', async () => {
+  const zk = await rig.connect();
+  const path = freshPath();
+  const late = vi.fn();
+  await zk.exists(path, { watch: () => zk.close() });
+  await zk.exists(path, { watch: late });
+  await zk.create(path);
+  expect([zk.state, late.mock.calls]).toEqual(['closed', []]);
 });

@@ -35,6 +35,12 @@ describe('a server that requires a client certificate', () => {
     expect((await errorOf((await rig.connect()).getData(path))).code).toBe('NO_AUTH');
   });
 
+  test('an undefined option keeps its default, and one that Node refuses rejects connect', async () => {
+    const zk = await connectSecurely({ ...tls, checkServerIdentity: undefined, servername: undefined });
+    expect(await identities(zk, 'x509')).toEqual(['CN=client']);
+    expect((await errorOf(connectSecurely({ ...tls, minDHSize: 0 }))).message).toMatch(/minDHSize/);
+  });
+
   test('accepts an encrypted key with its passphrase', async () => {
     const zk = await connectSecurely({ ...tls, key: encryptedKey, passphrase: 'open sesame' });
     expect(await identities(zk, 'x509')).toEqual(['CN=client']);

@@ -15,7 +15,8 @@ export type Report =
   | { kind: 'failed'; message: string };
 
 function report(message: Report): void {
-  if (process.connected) process.send?.(message);
+  // The callback takes the error of a report to a parent that has just hung up.
+  process.send?.(message, () => {});
 }
 
 // Ctrl-C reaches every process of the demo. This one waits to be dismissed, so that it ends its session.

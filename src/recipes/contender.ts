@@ -95,6 +95,8 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   ticketSent(): void {
+    // A keyed node that was just given up is read before it is deleted, and a try must not find it in its way.
+    if (this.#acquisition.isTry && this.#rule.layout.key !== undefined && this.#line.tickets.size > 1) return;
     const isFirstHere = this.#line.ungranted === 1 && this.#line.holder === null;
     if (this.#rule.fastPath && isFirstHere && !this.#line.isListing) this.#list();
   }
@@ -296,18 +298,21 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   #foundClear(scan: Scan): void {
-    // The same listing clears the local readers behind this one, up to the first writer.
-    const readers: Contender[] = [];
-    if (this.#rule.layout.role === 'reader') {
-      for (let other = this.next; other && other.#node.sequence < scan.nextExclusive; other = other.next) {
-        if (other.#rule.layout.role === 'reader') readers.push(other);
-      }
-    }
+    const companions: Contender[] = [];
+    for (let other = this.next; other && this.#isAlsoCleared(other, scan); other = other.next) companions.push(other);
     this.#view = 'clear';
     // This very listing shows that our node is there.
     this.#grantIfProven(true);
     if (!this.#grant) this.ticket.watch();
-    for (const reader of readers) reader.#clear();
+    for (const companion of companions) companion.#clear();
+  }
+
+  /** A listing that clears us also clears the readers behind us up to the first writer, or as many permits as it shows free. */
+  #isAlsoCleared(later: Contender, scan: Scan): boolean {
+    const { sequence } = later.#node;
+    if (this.#rule.layout.role === 'reader')
+      return later.#rule.layout.role === 'reader' && sequence < scan.nextExclusive;
+    return scan.count + sequence - this.#node.sequence < Math.min(this.#rule.permits, later.#rule.permits);
   }
 
   #clear(): void {

@@ -207,6 +207,7 @@ test.each([
   ['free read lock', (zk, path) => new ReadWriteLock(zk, path).read, false, 500],
   ['read lock behind a writer', (zk, path) => new ReadWriteLock(zk, path).read, true, 0],
   ['semaphore', (zk, path) => new Semaphore(zk, path, 3), false, 3],
+  ['large semaphore', (zk, path) => new Semaphore(zk, path, 400), false, 400],
 ])('a burst of tries on a %s shares a few listings', async (_, lockOn, hasWriter, granted) => {
   const { zk, proxy } = await rig.connectProxied();
   const path = freshPath();
@@ -252,4 +253,24 @@ test('a watch listener is not called once an earlier one has closed the client',
   await zk.exists(path, { watch: late });
   await zk.create(path);
   expect([zk.state, late.mock.calls]).toEqual(['closed', []]);
+});
+
+test('a keyed try is not declined for a node that its own client has just given up', async () => {
+  const zk = await rig.connect();
+  const lock = new Lock(zk, freshPath(), { key: 'k' });
+  const holder = await lock.acquire();
+  const controller = new AbortController();
+  track(lock.acquire({ signal: controller.signal }));
+  await settle(zk);
+  controller.abort();
+  void holder.release();
+  expect(await lock.tryAcquire()).not.toBeNull();
+});
+
+test('a burst of semaphore tries leaves room for the permits that others hold', async () => {
+  const [zk, other] = [await rig.connect(), await rig.connect()];
+  const path = freshPath();
+  for (const _ of [1, 2, 3]) await new Semaphore(other, path, 10).acquire();
+  const grants = await Promise.all(Array.from({ length: 10 }, () => new Semaphore(zk, path, 10).tryAcquire()));
+  expect(grants.filter(Boolean)).toHaveLength(7);
 });

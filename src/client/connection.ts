@@ -26,8 +26,6 @@ export interface ConnectionListener {
 }
 
 const FLUSH_BYTES = 32 * 1024;
-/** Twice what a server takes in at once. It bounds how long a ping or a probe can queue behind other requests. */
-const MAX_IN_FLIGHT = 2048;
 const UNIMPLEMENTED = -6;
 /** Each chunk is decoded to its end before the next is read, so all connections can read into one buffer. */
 const readBuffer = Buffer.allocUnsafeSlow(128 * 1024);
@@ -87,8 +85,8 @@ export class Connection {
     return Boolean((this.#socket as TLSSocket).authorizationError);
   }
 
-  get hasRoom(): boolean {
-    return !this.#isCongested && this.#inFlight.length < MAX_IN_FLIGHT;
+  hasRoom(maxInFlight: number): boolean {
+    return !this.#isCongested && this.#inFlight.length < maxInFlight;
   }
 
   /** Since when the server has owed an answer and given none, or null if it owes none. */

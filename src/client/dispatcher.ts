@@ -21,6 +21,11 @@ export interface DispatcherOwner {
   refused(failure: Failure): void;
 }
 
+/** Twice what a server takes in at once. */
+const MAX_IN_FLIGHT = 2048;
+/** A proof of the lease takes three round trips in a row, and each queues behind all that is in flight. */
+const MAX_IN_FLIGHT_UNDER_LEASE = 256;
+
 /** These say nothing about the request, only that this connection is no use. */
 const CONNECTION_FAULTS: readonly ErrorCode[] = [
   'SESSION_EXPIRED',
@@ -59,7 +64,8 @@ export class Dispatcher implements ConnectionListener {
   submit(call: Call): void {
     if (this.#closedBy) {
       if (!call.isBound) this.#refuse(call, this.#closedBy);
-    } else if (this.connection?.hasRoom && this.#backlog.isEmpty) this.#transmit(this.connection, call);
+    } else if (this.connection?.hasRoom(this.#maxInFlight) && this.#backlog.isEmpty)
+      this.#transmit(this.connection, call);
     else if (this.connection || !call.isBound) this.#backlog.add(call);
   }
 
@@ -104,7 +110,7 @@ export class Dispatcher implements ConnectionListener {
   }
 
   room(): void {
-    while (!this.#backlog.isEmpty && this.connection?.hasRoom) {
+    while (!this.#backlog.isEmpty && this.connection?.hasRoom(this.#maxInFlight)) {
       const call = this.#backlog.next();
       if (call) this.#transmit(this.connection, call);
     }
@@ -149,6 +155,10 @@ export class Dispatcher implements ConnectionListener {
       // A listing can be over the receive limit every time, so its sender must hear, or it would ask for ever.
       if (!call.isBound || (isCulprit && call.op.opcode === getChildren.opcode)) call.done(lost, undefined);
     }
+  }
+
+  get #maxInFlight(): number {
+    return this.leaseKeeper.isInUse ? MAX_IN_FLIGHT_UNDER_LEASE : MAX_IN_FLIGHT;
   }
 
   #failed(connection: Connection, call: Call, failure: Failure, zxid: bigint): void {

@@ -212,6 +212,12 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
       this.#list();
       return;
     }
+    // Until something ahead has changed, there is nothing to ask.
+    const nearest = this.#blockers || this.#line.tries.size > 0 ? null : this.#roster.nearestOfMany(this.#node.name);
+    if (nearest) {
+      this.#watchNearest(nearest, false, Infinity);
+      return;
+    }
     const isStillWanted = this.#beginListing();
     this.#roster.findAhead(this.#node.name, (ahead) => {
       if (!isStillWanted()) return;

@@ -9,7 +9,7 @@ import { Chain, type Linked } from './chain.js';
 /** A roster costs a string for each name and a sort, which must be shared among this many waiters to be worth it. */
 export const ROSTER_MIN_WAITERS = 32;
 /** Asking after one node costs about as much as this many names in a listing. */
-const NAMES_PER_QUESTION = 32;
+const NAMES_PER_QUESTION = 128;
 /** With many ahead, it is enough to find three of the nearest: two to watch, and one to show that there are more. */
 const NEAREST_FEW = 8;
 
@@ -41,6 +41,13 @@ export class Roster {
   granted(name: string): void {
     const own = this.#places.get(name);
     while (own?.previous) this.#strike(own.previous);
+  }
+
+  /** The two names nearest ahead, if there may be more behind them. Either may be gone, which watching it will show. */
+  nearestOfMany(name: string): string[] | null {
+    const nearest = this.#places.get(name)?.previous;
+    const second = nearest?.previous;
+    return nearest?.isPlain && second?.isPlain && second.previous ? [nearest.name, second.name] : null;
   }
 
   /**

@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { startEnsemble } from '../../rig/ensemble.js';
 import { Op } from '../../rig/proxy.js';
 import { until } from '../../rig/until.js';
-import { connect, digestId, Permission, ZooKeeperError } from '../../src/index.js';
+import { connect, digestId, Lock, Permission, ZooKeeperError } from '../../src/index.js';
 import { connectFor, freshPath, useServer } from '../support/fixture.js';
 
 const rig = useServer({ containerSweepMs: 100 });
@@ -209,6 +209,23 @@ test('a server that does not answer is sent a bounded number of requests, and th
   proxy.release();
   await Promise.all(writes);
   expect(await zk.exists(path)).toMatchObject({ version: 5000 });
+});
+
+test('while a lock is held, few enough requests are in flight for a probe to get through them', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const grant = await new Lock(zk, freshPath()).acquire();
+  await until('its watch', () =>
+    proxy.frames.some(({ path, direction }) => path === grant.path && direction === 'toClient'),
+  );
+  await zk.ping();
+  proxy.hold('toClient');
+  const reads = Array.from({ length: 1000 }, () => zk.exists('/'));
+  const count = (direction) =>
+    proxy.frames.filter((frame) => frame.opcode === Op.exists && frame.direction === direction).length;
+  await until('the replies', () => count('toClient') >= 256);
+  expect(count('toServer')).toBe(256);
+  proxy.release();
+  await Promise.all(reads);
 });
 
 test('a signal shared by many calls has one listener, and none once they have settled', async () => {

@@ -37,7 +37,7 @@ export interface Verdict {
   against: 'floor' | 'peer';
   /** The floor, or the peer with the best median. */
   rival: ContenderName;
-  /** The ratio of the medians, and the least and greatest ratio within a round. */
+  /** Of the ratios within each round, so that a machine whose speed drifts affects both sides alike. */
   ratio: Spread;
   bound: 'at most' | 'at least';
   target: number;
@@ -97,21 +97,21 @@ export function judge(measurements: readonly Measurement[], { name, load, target
   const rivals = { floor: 'floor', peer: ascending.at(load.kind === 'cycles' ? -1 : 0) } as const;
 
   return (['floor', 'peer'] as const).flatMap((against): Verdict[] => {
-    const [target, rival, ours] = [targets?.[against], rivals[against], medianOf('zk-baton')];
-    const theirs = rival && medianOf(rival);
-    if (target === undefined || !rival || ours === undefined || theirs === undefined) return [];
-    const ratio = ratioOf(ours, theirs);
+    const [target, rival] = [targets?.[against], rivals[against]];
+    if (target === undefined || !rival) return [];
     const ratios = roundsOf(measurements, name, 'zk-baton').flatMap((own) => {
       const other = roundsOf(measurements, name, rival).find(({ round }) => round === own.round);
       return other ? ratioOf(own[metric] as number, other[metric] as number) : [];
     });
+    if (ratios.length === 0) return [];
+    const ratio = median(ratios);
     const isCeiling = load.kind === 'handoff';
     return [
       {
         workload: name,
         against,
         rival,
-        ratio: { median: ratio, min: Math.min(ratio, ...ratios), max: Math.max(ratio, ...ratios) },
+        ratio: { median: ratio, min: Math.min(...ratios), max: Math.max(...ratios) },
         bound: isCeiling ? 'at most' : 'at least',
         target,
         isMet: isCeiling ? ratio <= target : ratio >= target,

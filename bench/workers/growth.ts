@@ -31,7 +31,7 @@ export interface Growth {
 }
 
 const LEASE_TIMEOUT_MS = 6000;
-/** Between sessions each handoff lists the queue, so a deep one is only sampled. */
+/** A deep queue is only sampled, to keep the run short. */
 const MAX_DRAIN_MS = 3000;
 const CREATES_PER_MULTI = 1000;
 

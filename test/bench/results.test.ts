@@ -24,6 +24,11 @@ test('a handoff is judged by medians, against the floor and the quickest peer', 
   ]);
 });
 
+test('a ratio pairs the two figures of each round', () => {
+  const figures = { 'zk-baton': [100, 300, 200], curator: [50, 150, 400] };
+  expect(verdicts('cycles-alone', 'perSecond', figures)).toMatchObject([{ ratio: { median: 2, min: 0.5, max: 2 } }]);
+});
+
 test('the best peer has the most cycles, or the least CPU', () => {
   expect(verdicts('cycles-alone', 'perSecond', { 'zk-baton': [140], curator: [50], zookeeper: [100] })).toMatchObject([
     { rival: 'zookeeper', ratio: { median: 1.4 }, isMet: false },

@@ -53,3 +53,8 @@ export function nullIf(code: ErrorCode): (error: unknown) => null {
     throw error;
   };
 }
+
+/** Failures that say nothing about the request: the same request may succeed on the next connection. */
+export function isTransient({ code }: { code: string }): boolean {
+  return ['CONNECTION_LOSS', 'CONNECT_FAILED', 'SESSION_EXPIRED', 'SESSION_MOVED', 'THROTTLED'].includes(code);
+}

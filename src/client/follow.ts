@@ -5,10 +5,9 @@ import type { NodeData } from '../protocol/bodies.js';
 import { onAbort } from './abort.js';
 import { ignore } from './call.js';
 import type { ZooKeeper } from './client.js';
-import { CLOSED, nullIf, toError, ZooKeeperError } from './errors.js';
+import { CLOSED, isTransient, nullIf, toError, ZooKeeperError } from './errors.js';
 import { linkOf } from './link.js';
 import type { ReadOptions } from './requests.js';
-import { isTransient } from './watch-stream.js';
 
 const RETRY_MS = 50;
 

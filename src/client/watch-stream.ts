@@ -3,7 +3,7 @@ import { addWatch } from '../protocol/operations.js';
 import { onAbort } from './abort.js';
 import { type CallOptions, checkFlag, checkInteger, checkOptions } from './arguments.js';
 import { Call, ignore } from './call.js';
-import { CLOSED, type Failure, toError } from './errors.js';
+import { CLOSED, type Failure, isTransient, toError } from './errors.js';
 import type { LinkObserver } from './link.js';
 import { Queue } from './queue.js';
 import type { Session } from './session.js';
@@ -144,9 +144,4 @@ export class PersistentWatch implements WatchStream {
     this.#settleReady(rejection);
     for (const reader of this.#readers.drain()) reader(this.next());
   }
-}
-
-/** Failures that say nothing about the request: the same request may succeed on the next connection. */
-export function isTransient({ code }: { code: string }): boolean {
-  return ['CONNECTION_LOSS', 'CONNECT_FAILED', 'SESSION_EXPIRED', 'SESSION_MOVED', 'THROTTLED'].includes(code);
 }

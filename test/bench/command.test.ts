@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { makeCertificates } from '../../rig/certificates.js';
 import { reservePort } from '../../rig/ports.js';
+import { Op } from '../../rig/proxy.js';
 import { startServer } from '../../rig/server.js';
 import { until } from '../../rig/until.js';
 import { Permission } from '../../src/index.js';
@@ -70,6 +71,20 @@ test('a dropped connection ends the run with 69 and no figures', async () => {
     stdout: '',
     stderr: expect.stringContaining('connection dropped'),
   });
+  expect(await zk.getChildren(path)).toEqual([]);
+});
+
+test.each([
+  ['the reply to its create', Op.createContainer, 'reply', 69],
+  ['its delete', Op.delete, 'request', 0],
+  ['the reply to its delete', Op.delete, 'reply', 0],
+])('the scratch path is removed although %s is lost', async (_, opcode, what, code) => {
+  const { zk, path } = await place();
+  const proxy = await proxyFor(rig.server.port, { record: false });
+  const dropped = proxy.drop((frame) => frame.opcode === opcode && /bench-\w{12}$/.test(frame.path), what);
+  const run = await start(['bench', '--server', proxy.address, '--path', path, ...SHORT]).ended;
+  await dropped;
+  expect(run).toMatchObject({ code, stderr: expect.not.stringContaining('could not remove') });
   expect(await zk.getChildren(path)).toEqual([]);
 });
 

@@ -1,8 +1,6 @@
-import { randomBytes } from 'node:crypto';
 import type { ZooKeeper } from '../../client/client.js';
-import { hasCode, nullIf, ZooKeeperError } from '../../client/errors.js';
+import { ZooKeeperError } from '../../client/errors.js';
 import { readSettings } from '../../client/options.js';
-import { childOf } from '../../client/paths.js';
 import {
   type Command,
   Exit,
@@ -19,6 +17,7 @@ import { print, toJson, warn } from '../terminal.js';
 import { type Client, clientOf } from './client.js';
 import { floor } from './floor.js';
 import { formatReport, histogramOf, type Report, withProgress } from './report.js';
+import { inScratch } from './scratch.js';
 import { median, summarize } from './timing.js';
 import { cycles, flawOf, handoff, pings } from './workloads.js';
 
@@ -55,7 +54,6 @@ const FLAGS = {
 const SHARES = { ping: 0.05, cycles: 0.25, floor: 0.25, handoff: 0.45 };
 /** Bare sockets send no pings, so each must have its turn well within the session timeout. */
 const MAX_FLOOR_SESSIONS = 8;
-const CLEANUP_TIMEOUT_MS = 5000;
 
 interface Plan {
   waiters: number;
@@ -107,26 +105,6 @@ async function openWatched(connection: Connection, stop: AbortController): Promi
   return zk.on('state', (state) => {
     if (state === 'reconnecting') stop.abort(new ZooKeeperError('CONNECTION_LOSS', 'a connection dropped in mid-run'));
   });
-}
-
-/** The nodes are containers, so the server sweeps up even after a run that was killed. */
-async function inScratch(zk: ZooKeeper, parent: string, work: (scratch: string) => Promise<Report>): Promise<Report> {
-  const scratch = childOf(parent, `zk-baton-bench-${randomBytes(6).toString('hex')}`);
-  await zk.create(scratch, null, { container: true }).catch((error: unknown) => {
-    if (hasCode(error, 'NO_NODE')) throw new UsageError(`there is no ${parent}: check --path, and the chroot if any`);
-    if (hasCode(error, 'NO_AUTH')) error.message += '; give credentials, or a --path that you may write under';
-    throw error;
-  });
-  try {
-    // Keeps the sweep away between one workload and the next.
-    await zk.create(`${scratch}/running`, null, { ephemeral: true });
-    return await work(scratch);
-  } finally {
-    await zk
-      .delete(scratch, { recursive: true, signal: AbortSignal.timeout(CLEANUP_TIMEOUT_MS) })
-      .catch(nullIf('NO_NODE'))
-      .catch(() => warn(`could not remove ${scratch}`));
-  }
 }
 
 async function measure(

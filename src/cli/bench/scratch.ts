@@ -1,0 +1,48 @@
+import { randomBytes } from 'node:crypto';
+import type { ZooKeeper } from '../../client/client.js';
+import { hasCode, isTransient, ZooKeeperError } from '../../client/errors.js';
+import { childOf } from '../../client/paths.js';
+import { UsageError } from '../command.js';
+import { warn } from '../terminal.js';
+
+const CLEANUP_TIMEOUT_MS = 5000;
+
+/** Runs `work` under a new node. That is a container, so the server sweeps up even after a run that was killed. */
+export async function inScratch<Result>(
+  zk: ZooKeeper,
+  parent: string,
+  work: (scratch: string) => Promise<Result>,
+): Promise<Result> {
+  const scratch = childOf(parent, `zk-baton-bench-${randomBytes(6).toString('hex')}`);
+  await zk.create(scratch, null, { container: true }).catch(async (error: unknown) => {
+    if (hasCode(error, 'NO_NODE')) throw new UsageError(`there is no ${parent}: check --path, and the chroot if any`);
+    if (hasCode(error, 'NO_AUTH')) error.message += '; give credentials, or a --path that you may write under';
+    // The node may be there all the same, and the server never sweeps a container that has had no child.
+    if (isInterrupted(error)) await remove(zk, scratch);
+    throw error;
+  });
+  try {
+    // Keeps the sweep away between one workload and the next.
+    await zk.create(`${scratch}/running`, null, { ephemeral: true });
+    return await work(scratch);
+  } finally {
+    await remove(zk, scratch);
+  }
+}
+
+/** What ended the run may also take the delete with it, so the delete is repeated on the next connection. */
+async function remove(zk: ZooKeeper, scratch: string): Promise<void> {
+  const signal = AbortSignal.timeout(CLEANUP_TIMEOUT_MS);
+  for (;;) {
+    try {
+      return await zk.delete(scratch, { recursive: true, signal });
+    } catch (error) {
+      if (hasCode(error, 'NO_NODE')) return;
+      if (!isInterrupted(error) || zk.state === 'closed') return warn(`could not remove ${scratch}`);
+    }
+  }
+}
+
+function isInterrupted(error: unknown): boolean {
+  return error instanceof ZooKeeperError && isTransient(error);
+}

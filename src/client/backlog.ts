@@ -6,8 +6,16 @@ import type { Failure } from './errors.js';
 import type { Settings } from './options.js';
 import { Queue } from './queue.js';
 
-/** Calls not yet sent, because there is no connection or no room on it. They keep their order. */
+/**
+ * In the order in which they are served. Only bound calls take the first two. Watch removals go before all else,
+ * because one that followed a request for the same watch would silently undo it.
+ */
+export type Lane = 'removal' | 'urgent' | 'ordinary';
+
+/** Calls not yet sent, because there is no connection or no room on it. They keep their order within a lane. */
 export class Backlog {
+  readonly #removals = new Queue<Call>();
+  readonly #urgent = new Queue<Call>();
   readonly #calls = new Queue<Call>();
   readonly #settings: Settings;
   readonly #whyNotConnected: () => Failure;
@@ -25,10 +33,14 @@ export class Backlog {
   }
 
   get isEmpty(): boolean {
-    return this.#calls.length === 0;
+    return this.#calls.length + this.#urgent.length + this.#removals.length === 0;
   }
 
-  add(call: Call): void {
+  add(call: Call, lane: Lane): void {
+    if (lane !== 'ordinary') {
+      (lane === 'removal' ? this.#removals : this.#urgent).push(call);
+      return;
+    }
     try {
       // A write that can never be sent is refused now, not after its wait.
       if (call.op.isWrite) writeRequest(this.#scratch, 0, call.op, call.request);
@@ -44,8 +56,10 @@ export class Backlog {
   }
 
   next(): Call | undefined {
-    while (this.#calls.peek()?.isCancelled) this.#calls.shift();
-    return this.#calls.shift();
+    for (;;) {
+      const call = this.#removals.shift() ?? this.#urgent.shift() ?? this.#calls.shift();
+      if (!call?.isCancelled) return call;
+    }
   }
 
   connected(): void {
@@ -54,14 +68,21 @@ export class Backlog {
   }
 
   disconnected(): void {
-    for (const call of this.#calls.drain()) if (!call.isBound) this.#calls.push(call);
+    for (const call of this.#takeUnbound()) this.#calls.push(call);
     this.#disconnectedAt = now().monotonic;
     this.#expire();
   }
 
   failAll(failure: Failure): void {
     this.#stopTimer();
-    for (const call of this.#calls.drain()) if (!call.isBound) this.#fail(call, failure);
+    for (const call of this.#takeUnbound()) this.#fail(call, failure);
+  }
+
+  /** Empties the backlog. */
+  #takeUnbound(): Call[] {
+    this.#removals.drain();
+    this.#urgent.drain();
+    return this.#calls.drain().filter(({ isBound }) => !isBound);
   }
 
   /** The oldest call has the earliest deadline, so one timer serves them all. */

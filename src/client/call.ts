@@ -37,6 +37,13 @@ export class Call {
   static patient<Req, Res>(op: Operation<Req, Res>, request: Req, done: Done<Res>, watch?: Watch): Call {
     return new Call(op, request, done, false, watch);
   }
+
+  /** Takes the call back if it is still in the backlog, and says whether it was. */
+  recall(): boolean {
+    if (this.xid !== 0 || this.isCancelled) return false;
+    this.isCancelled = true;
+    return true;
+  }
 }
 
 export function ignore(): void {}

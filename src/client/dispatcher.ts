@@ -2,8 +2,8 @@ import { serverError } from '../protocol/error-codes.js';
 import type { ChangeType } from '../protocol/events.js';
 import { Xid } from '../protocol/headers.js';
 import { failedIndex, type MultiResult, multi } from '../protocol/multi.js';
-import { getChildren, removeWatches, setWatches2 } from '../protocol/operations.js';
-import { Backlog, tooLarge } from './backlog.js';
+import { getChildren, ping, removeWatches, setWatches2 } from '../protocol/operations.js';
+import { Backlog, type Lane, tooLarge } from './backlog.js';
 import { Call, ignore } from './call.js';
 import { type Instant, now } from './clock.js';
 import type { Connection, ConnectionListener } from './connection.js';
@@ -39,10 +39,14 @@ const CONNECTION_FAULTS: readonly ErrorCode[] = [
 
 /** Carries calls to the current connection, and each reply to the watch table, the lease and the caller, in that order. */
 export class Dispatcher implements ConnectionListener {
-  readonly watches = new WatchTable((path, type) => this.sendAhead(Call.bound(removeWatches, { path, type }, ignore)));
-  readonly leaseKeeper = new LeaseKeeper((call) => this.sendAhead(call));
+  readonly watches = new WatchTable((path, type) =>
+    this.submit(Call.bound(removeWatches, { path, type }, ignore), 'removal'),
+  );
+  readonly leaseKeeper = new LeaseKeeper((call) => this.#sendAhead(call));
   connection: Connection | null = null;
   lastZxidSeen = 0n;
+  /** The lease counts only requests that succeed, so those that fail must not put off the next ping. */
+  sampleSentAt = 0;
 
   readonly #settings: Settings;
   readonly #owner: DispatcherOwner;
@@ -61,25 +65,24 @@ export class Dispatcher implements ConnectionListener {
     );
   }
 
-  submit(call: Call): void {
+  submit(call: Call, lane: Lane = 'ordinary'): void {
     if (this.#closedBy) {
       if (!call.isBound) this.#refuse(call, this.#closedBy);
     } else if (this.connection?.hasRoom(this.#maxInFlight) && this.#backlog.isEmpty)
       this.#transmit(this.connection, call);
-    else if (this.connection || !call.isBound) this.#backlog.add(call);
+    else if (this.connection || !call.isBound) this.#backlog.add(call, lane);
   }
 
-  /** For the client's own small requests, which must not wait behind the backlog. */
-  sendAhead(call: Call): boolean {
-    if (!this.connection || this.#closedBy) return false;
-    this.#transmit(this.connection, call);
-    return true;
+  ping(): void {
+    this.sampleSentAt = now().monotonic;
+    this.#sendAhead(Call.bound(ping, null, ignore));
   }
 
   /** Watches go first, so that no later request can show a change whose event is still to come. */
   attach(connection: Connection): void {
     this.connection = connection;
     connection.listener = this;
+    this.sampleSentAt = connection.sentAt.monotonic;
     const restored = (failure: Failure | null): void => {
       if (failure) connection.drop(`the watches could not be restored: ${failure.reason}`);
     };
@@ -132,6 +135,7 @@ export class Dispatcher implements ConnectionListener {
       return;
     }
     const sentAt = call.since as Instant;
+    this.sampleSentAt = Math.max(this.sampleSentAt, sentAt.monotonic);
     this.leaseKeeper.lease.answered(sentAt, connection.readAt);
     if (call.op.isWrite) this.leaseKeeper.wrote(sentAt, connection.readAt);
     if (!this.#closedBy || !call.isBound) call.done(null, response);
@@ -159,6 +163,13 @@ export class Dispatcher implements ConnectionListener {
 
   get #maxInFlight(): number {
     return this.leaseKeeper.isInUse ? MAX_IN_FLIGHT_UNDER_LEASE : MAX_IN_FLIGHT;
+  }
+
+  /** For pings and probes, which are few and must not wait for room. */
+  #sendAhead(call: Call): boolean {
+    if (!this.connection || this.#closedBy) return false;
+    this.#transmit(this.connection, call);
+    return true;
   }
 
   #failed(connection: Connection, call: Call, failure: Failure, zxid: bigint): void {

@@ -9,7 +9,7 @@ import { Lease } from './lease.js';
 export interface LeaseUser {
   /** A node of the user's own, as a server path. */
   readonly probePath: string;
-  /** The lease is valid again, after `isValid` said that it was not. */
+  /** The lease allows grants again, after `allowsGrant` said that it did not. */
   leaseProven(): void;
   leaseLapsed(): void;
 }
@@ -37,11 +37,19 @@ export class LeaseKeeper {
   }
 
   /** Reads the clock, so the answer is right even after the process has stalled. */
-  isValid(): boolean {
-    const isValid = this.lease.remainingMs(now()) > 0;
+  isValid(at: Instant = now()): boolean {
+    const isValid = this.lease.remainingMs(at) > 0;
     if (isValid) this.#isLapseTold = false;
     else this.#isProofAwaited = true;
     return isValid;
+  }
+
+  /** A grant that is about to be lost is worse than a short wait. */
+  allowsGrant(): boolean {
+    const at = now();
+    if (this.isValid(at) && this.lease.isRenewable(at)) return true;
+    this.#isProofAwaited = true;
+    return false;
   }
 
   use(user: LeaseUser): void {
@@ -65,7 +73,7 @@ export class LeaseKeeper {
     if (this.lease.remainingMs(at) <= 0) this.checkLapse();
     this.lease.wrote(sentAt, at);
     if (!this.#isProofAwaited) return;
-    if (this.lease.remainingMs(at) > 0) {
+    if (this.lease.isRenewable(at)) {
       this.#isProofAwaited = false;
       for (const user of [...this.#users]) user.leaseProven();
     }

@@ -17,6 +17,10 @@ const REPORT_DELAY = 1 / 4 + 1 / 20;
 /** For clock drift, and for the holder to stop its work. */
 const MARGIN = 1 / 10;
 const RENEW_BELOW = 1 / 2;
+/** After a longer gap between answers, the lease runs out before the request that ends the gap can be proven. */
+const LONGEST_GAP = 1 - MARGIN - REPORT_DELAY - 1 / 20;
+/** For the two writes of a proof. */
+const TIME_TO_RENEW = 1 / 10;
 const SAMPLES_PER_TIMEOUT = 64;
 
 export class Lease {
@@ -28,6 +32,9 @@ export class Lease {
   /** Answered requests, oldest first, thinned to a few. */
   readonly #samples = new Queue<{ sentAt: Instant; reportedAt: number }>();
   #nextSampleAt = 0;
+  /** The send times of the latest sample or handshake, and of the latest sample that followed too long a gap. */
+  #sampledAt: Instant | null = null;
+  #gapEndedAt = -Infinity;
   #isResumeUnproven = false;
 
   /** The quorum itself made the session, after this handshake was sent. */
@@ -35,6 +42,7 @@ export class Lease {
     this.disconnected();
     this.#timeoutMs = timeoutMs;
     this.#renewedAt = sentAt;
+    this.#sampledAt = sentAt;
   }
 
   /** A leader accepted the session, but it may be a deposed one: a write must follow. */
@@ -43,6 +51,7 @@ export class Lease {
     // An earlier renewal lasts only as long as the timeout of its day, so the timeout never grows.
     this.#timeoutMs = Math.min(this.#timeoutMs, timeoutMs);
     this.#candidate = { renewedAt: sentAt, after: -Infinity };
+    this.#sampledAt = sentAt;
     this.#isResumeUnproven = true;
   }
 
@@ -51,6 +60,7 @@ export class Lease {
     this.#candidate = null;
     this.#samples.drain();
     this.#nextSampleAt = 0;
+    this.#gapEndedAt = -Infinity;
     this.#isResumeUnproven = false;
   }
 
@@ -62,6 +72,8 @@ export class Lease {
   answered(sentAt: Instant, now: Instant): void {
     if (now.monotonic < this.#nextSampleAt) return;
     this.#nextSampleAt = now.monotonic + this.#timeoutMs / SAMPLES_PER_TIMEOUT;
+    if (this.#isInGap(now)) this.#gapEndedAt = sentAt.monotonic;
+    this.#sampledAt = sentAt;
     // Waiting is judged by the monotonic clock alone: a wall clock that jumps ahead must not shorten it.
     this.#samples.push({ sentAt, reportedAt: now.monotonic + this.#timeoutMs * REPORT_DELAY });
     if (this.#samples.length > SAMPLES_PER_TIMEOUT) this.#samples.shift();
@@ -90,10 +102,20 @@ export class Lease {
     return this.#renewedAt ? this.#timeoutMs * (1 - MARGIN) - elapsed(this.#renewedAt, now) : 0;
   }
 
+  /** False if the lease may lapse before a proof can extend it: it is nearly over, or a stall left nothing to prove. */
+  isRenewable(now: Instant): boolean {
+    if (this.#renewedAt === null || this.remainingMs(now) < this.#timeoutMs * TIME_TO_RENEW) return false;
+    return this.#renewedAt.monotonic >= this.#gapEndedAt && !this.#isInGap(now);
+  }
+
   /** The lease is getting short, and a write sent now would bring a longer one nearer. */
   wantsWrite(now: Instant): boolean {
     if (this.#isResumeUnproven) return true;
     if (this.remainingMs(now) >= this.#timeoutMs * RENEW_BELOW) return false;
     return this.#candidate !== null || (this.#samples.peek()?.reportedAt ?? Infinity) <= now.monotonic;
+  }
+
+  #isInGap(now: Instant): boolean {
+    return this.#sampledAt !== null && elapsed(this.#sampledAt, now) > this.#timeoutMs * LONGEST_GAP;
   }
 }

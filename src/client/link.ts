@@ -17,6 +17,11 @@ export interface LinkObserver {
   closed(failure: Failure): void;
 }
 
+export interface Sending {
+  /** Takes the request back if it is still waiting for room, and says whether it was. Its callback then never runs. */
+  recall(): boolean;
+}
+
 /** Paths are the server's, with the chroot. Callbacks run while the frame is handled, in the order of the wire. */
 export interface Link {
   readonly chroot: Chroot;
@@ -28,17 +33,19 @@ export interface Link {
   readonly connectTimeoutMs: number;
   readonly lease: {
     isValid(): boolean;
+    allowsGrant(): boolean;
     use(user: LeaseUser): void;
     stopUsing(user: LeaseUser): void;
   };
   whyNotConnected(): Failure;
-  /** Sends on the current connection, or does nothing if there is none. */
+  /** Sends on the current connection, or does nothing if there is none. An urgent request overtakes the backlog. */
   send<Request, Response>(
     op: Operation<Request, Response>,
     request: Request,
     done: Done<Response>,
     watch?: Watch,
-  ): void;
+    isUrgent?: boolean,
+  ): Sending;
   /** Writes the current batch now, and not at the end of the turn. */
   hurry(): void;
   unwatch(watch: Watch): void;

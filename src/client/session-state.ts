@@ -28,6 +28,7 @@ export type SessionState =
   | { readonly kind: 'closed' };
 
 export interface Traffic {
+  /** Of the latest ping, or request that succeeded. */
   readonly sentAt: number;
   /** Since when the server has owed an answer and given none. */
   readonly silentSince: number | null;

@@ -1,4 +1,4 @@
-import { closeSession, type Operation, ping } from '../protocol/operations.js';
+import { closeSession, type Operation } from '../protocol/operations.js';
 import { Call, type Done, ignore } from './call.js';
 import { now } from './clock.js';
 import type { Connection } from './connection.js';
@@ -8,7 +8,7 @@ import { Dispatcher, type DispatcherOwner } from './dispatcher.js';
 import type { Failure } from './errors.js';
 import type { Greeting } from './greeting.js';
 import type { LeaseKeeper } from './lease-keeper.js';
-import type { Link, LinkObserver } from './link.js';
+import type { Link, LinkObserver, Sending } from './link.js';
 import type { Settings } from './options.js';
 import type { Chroot } from './paths.js';
 import { type Effect, INITIAL, type Input, type Policy, type SessionState, step } from './session-state.js';
@@ -77,8 +77,11 @@ export class Session implements Link, DispatcherOwner {
     request: Request,
     done: Done<Response>,
     watch?: Watch,
-  ): void {
-    this.dispatcher.submit(Call.bound(op, request, done, watch));
+    isUrgent = false,
+  ): Sending {
+    const call = Call.bound(op, request, done, watch);
+    this.dispatcher.submit(call, isUrgent ? 'urgent' : 'ordinary');
+    return call;
   }
 
   hurry(): void {
@@ -134,7 +137,7 @@ export class Session implements Link, DispatcherOwner {
         break;
       }
       case 'ping':
-        this.dispatcher.sendAhead(Call.bound(ping, null, ignore));
+        this.dispatcher.ping();
         break;
       case 'drop':
         this.dispatcher.connection?.drop(`the server was silent for ${Math.round(effect.silentMs)} ms`);
@@ -188,7 +191,7 @@ export class Session implements Link, DispatcherOwner {
     this.lease.renew(now());
     this.#advance({
       kind: 'tick',
-      sentAt: connection.sentAt.monotonic,
+      sentAt: this.dispatcher.sampleSentAt,
       silentSince: connection.silentSince,
       isLeaseInUse: this.lease.isInUse,
       isProbing: this.lease.isProbing,

@@ -95,8 +95,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   ticketSent(): void {
-    // A keyed node that was just given up is read before it is deleted, and a try must not find it in its way.
-    if (this.#acquisition.isTry && this.#rule.layout.key !== undefined && this.#line.tickets.size > 1) return;
+    if (this.#isKeyedTry && this.#line.tickets.size > 1) return;
     const isFirstHere = this.#line.ungranted === 1 && this.#line.holder === null;
     if (this.#rule.fastPath && isFirstHere && !this.#line.isListing) this.#list();
   }
@@ -176,8 +175,14 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
     return this.ticket.node as LockNode;
   }
 
-  /** On the textbook path every waiter follows the queue for itself. */
+  /** A keyed node that was given up is read before it is deleted, and such a try must not find it in its way. */
+  get #isKeyedTry(): boolean {
+    return this.#acquisition.isTry && this.#rule.layout.key !== undefined;
+  }
+
   get #mayLook(): boolean {
+    if (this.#isKeyedTry && this.#line.hasUnsentDelete) return false;
+    // On the textbook path every waiter follows the queue for itself.
     return !this.#rule.fastPath || (this.#line.waiting.first === this && !this.#line.isListing);
   }
 
@@ -329,7 +334,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   #grantIfProven(isNodeConfirmed: boolean): void {
     this.#useLease();
     // This reads the clock, so an event that sat in the socket through a stall grants nothing.
-    if (!isNodeConfirmed || !this.#link.lease.isValid()) return;
+    if (!isNodeConfirmed || !this.#link.lease.allowsGrant()) return;
     const { path, czxid } = this.#node;
     this.#grant = new LeasedGrant(this.#link, this.#link.chroot.strip(path), czxid, () => this.#release());
     this.#acquisition.grant(this.#grant);

@@ -97,6 +97,11 @@ export class Line implements LinkObserver {
     return this.#advanceScheduledAt !== null && performance.now() - this.#advanceScheduledAt > MAX_RUN_MS;
   }
 
+  /** A node has been given up, and its delete has not gone out on this connection. */
+  get hasUnsentDelete(): boolean {
+    return this.#inPhase('live').some(({ owner }) => !owner);
+  }
+
   makeDirectory({ acl, layout }: Rule): void {
     if (this.#isPaused) return;
     this.#isPaused = true;
@@ -112,8 +117,7 @@ export class Line implements LinkObserver {
 
   connected(): void {
     const lost = this.#inPhase('unknown');
-    const hasDoubtfulDelete = this.#inPhase('live').some(({ owner }) => !owner);
-    if (lost.length > 0 || hasDoubtfulDelete) sendBarrier(this.link, this.directory);
+    if (lost.length > 0 || this.hasUnsentDelete) sendBarrier(this.link, this.directory);
     for (const ticket of [...this.tickets]) ticket.resume();
     if (lost.length > 0) this.#recover(lost);
     else this.#createWaiting();

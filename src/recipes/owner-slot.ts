@@ -1,6 +1,6 @@
 import type { Failure } from '../client/errors.js';
 import type { LeaseUser } from '../client/lease-keeper.js';
-import { boundWatch, type Link, type LinkObserver } from '../client/link.js';
+import { boundWatch, type Link, type LinkObserver, type Sending } from '../client/link.js';
 import { parentOf } from '../client/paths.js';
 import type { Watch } from '../client/watches.js';
 import type { NodeData } from '../protocol/bodies.js';
@@ -54,6 +54,8 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
   #view: View = UNKNOWN;
   #watch: Watch | null = null;
   #isBusy = false;
+  /** The latest multi, and how to carry on if news of the path comes while it is still waiting to be sent. */
+  #latestWrite: { sending: Sending; onRecalled(): void } | null = null;
   /** Releases that wait for the delete. */
   #releases: (() => void)[] = [];
 
@@ -86,6 +88,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
   disconnected(): void {
     this.#view = UNKNOWN;
     this.#watch = null;
+    this.#latestWrite = null;
     this.#isBusy = false;
     this.#settleReleases();
     for (const { acquisition } of this.#waiters.all()) acquisition.disconnected();
@@ -156,7 +159,10 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
     const entrants = claim.isOver ? [] : this.#waiters.named(claim.identity);
     if (entrants.length > 0) {
       this.#link.lease.use(this);
-      if (this.#link.lease.isValid()) for (const waiter of entrants) this.#grant(waiter, claim, czxid);
+      const { lease } = this.#link;
+      // Re-entry never waits: the caller may be nested in the grant that it would wait for.
+      const isAllowed = claim.grants.size > 0 ? lease.isValid() : lease.allowsGrant();
+      if (isAllowed) for (const waiter of entrants) this.#grant(waiter, claim, czxid);
     }
     if (claim.grants.size === 0) return;
     this.#declineTries(({ identity }) => claim.isOver || identity !== claim.identity);
@@ -199,11 +205,16 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
     const marker = markerPath(this.#path, this.#link.sessionId, identity);
     this.#claim = { identity, marker, grants: new Set(), czxid: null, isOver: false, isUnmarked: false };
     let outcome: Failure | null = null;
-    this.#link.send(multi, { ops: [...evictions, ...creating(this.#path, marker, identity, acl)] }, (failure) => {
+    const ops = [...evictions, ...creating(this.#path, marker, identity, acl)];
+    const sending = this.#link.send(multi, { ops }, (failure) => {
       outcome = failure;
       // A marker that is already there is one of our own, which `#tend` removes.
       if (failure && !(failure.code === 'NODE_EXISTS' && failure.index === evictions.length + 1)) this.#claim = null;
     });
+    const onRecalled = (): void => {
+      this.#claim = null;
+    };
+    this.#latestWrite = { sending, onRecalled };
     this.#read(() => {
       const view = this.#view;
       if (!outcome || outcome.code === 'NODE_EXISTS') return;
@@ -259,11 +270,15 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
 
   #write(ops: MultiEntry[], done: (failure: Failure | null) => void): void {
     this.#isBusy = true;
-    this.#link.send(multi, { ops }, (failure) => {
+    const sending = this.#link.send(multi, { ops }, (failure) => {
       this.#isBusy = false;
       done(failure);
       this.#advance();
     });
+    const onRecalled = (): void => {
+      this.#isBusy = false;
+    };
+    this.#latestWrite = { sending, onRecalled };
   }
 
   #read(then?: () => void): void {
@@ -272,6 +287,8 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
       this.#watch = watch === this.#watch ? null : this.#watch;
       this.#view = notice === 'deleted' ? { kind: 'free' } : UNKNOWN;
       if (notice === 'deleted' && this.#claim?.czxid) this.#lose(LOSS.deleted);
+      // A delete that was meant for the old node must not meet the next one.
+      if (this.#latestWrite?.sending.recall()) this.#latestWrite.onRecalled();
       this.#advance();
     });
     this.#watch = watch;
@@ -283,7 +300,9 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
       then?.();
       this.#advance();
     };
-    this.#link.send(getData, { path: this.#path, watch: true }, onRead, watch);
+    // A holder must not hear late because its client is busy. It has no write under way that the read could overtake.
+    const isUrgent = this.#claim !== null && !this.#claim.isOver && this.#claim.grants.size > 0;
+    this.#link.send(getData, { path: this.#path, watch: true }, onRead, watch, isUrgent);
   }
 
   #viewOf(failure: Failure | null, node: NodeData): View {

@@ -1,5 +1,5 @@
 import type { Failure } from '../client/errors.js';
-import { boundWatch } from '../client/link.js';
+import { boundWatch, type Sending } from '../client/link.js';
 import { childOf } from '../client/paths.js';
 import type { Notice, Watch } from '../client/watches.js';
 import { create2, getData, remove } from '../protocol/operations.js';
@@ -66,6 +66,7 @@ export class Ticket {
   #watch: Watch | null = null;
   /** A keyed name is not unique, so after a reconnect it may be someone else's node until its czxid says otherwise. */
   #isNameInDoubt = false;
+  #deletion: Sending | undefined;
   #onCleanupSettled: (() => void) | undefined;
 
   constructor(line: Line, rule: Rule, owner: TicketOwner | null) {
@@ -109,12 +110,18 @@ export class Ticket {
     const { link } = this.#line;
     const { node } = this;
     if (this.#watch || this.phase !== 'live' || !node || !link.isConnected) return;
-    this.#watch = boundWatch('data', node.path, (notice) => this.#onChange(notice));
+    const watch = boundWatch('data', node.path, (notice) => this.#onChange(notice));
+    this.#watch = watch;
+    // A holder must not hear late because its client is busy. A discarded node's read has to stay behind the barrier.
+    const isUrgent = this.owner !== null;
     link.send(
       getData,
       { path: node.path, watch: true },
       (failure, read) => {
-        if (this.phase !== 'live') return;
+        // A cancelled watch has made way for a fresher read, and only that may settle a doubt.
+        if (this.phase !== 'live' || watch.isCancelled) return;
+        // A try may be waiting for this node to be dealt with.
+        if (!this.owner) this.#line.advanceSoon();
         if (failure ? failure.code === 'NO_NODE' : read.stat.czxid !== node.czxid) {
           this.vanish();
           return;
@@ -125,7 +132,8 @@ export class Ticket {
         else if (failure) this.owner.ticketFailed(failure, node.path);
         else this.owner.ticketConfirmed();
       },
-      this.#watch,
+      watch,
+      isUrgent,
     );
   }
 
@@ -177,6 +185,8 @@ export class Ticket {
   end(): void {
     this.phase = 'ended';
     this.isWatched = false;
+    // The name may be someone else's by the time that a waiting delete goes out.
+    this.#deletion?.recall();
     if (this.#watch) this.#line.link.unwatch(this.#watch);
     this.#watch = null;
     this.#settleCleanup();
@@ -202,7 +212,7 @@ export class Ticket {
       return;
     }
     this.phase = 'deleting';
-    link.send(remove, { path: (this.node as LockNode).path, version: ANY_VERSION }, (failure) => {
+    this.#deletion = link.send(remove, { path: (this.node as LockNode).path, version: ANY_VERSION }, (failure) => {
       if (this.phase === 'ended') return;
       if (!failure || failure.code === 'NO_NODE') {
         this.end();

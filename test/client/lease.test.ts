@@ -91,3 +91,28 @@ test('an expiry ends the lease', () => {
   lease.expired();
   expect(lease.remainingMs(at(1500))).toBe(0);
 });
+
+test('a lease is not renewable from a gap of 0.55 T until a request after the gap is proven', () => {
+  const lease = leaseWithPing();
+  expect([lease.isRenewable(at(6500)), lease.isRenewable(at(6501))]).toEqual([true, false]);
+  lease.answered(at(7000), at(7010));
+  lease.wrote(at(7020), at(7030));
+  lease.wrote(at(7040), at(7050));
+  expect([endOf(lease), lease.isRenewable(at(7060))]).toEqual([10_000, false]);
+  lease.wrote(at(10_010), at(10_020));
+  lease.wrote(at(10_030), at(10_040));
+  expect([endOf(lease), lease.isRenewable(at(10_050))]).toEqual([16_000, true]);
+});
+
+test('a lease is not renewable in its last tenth, however recent the answers', () => {
+  const lease = leaseWithPing();
+  for (let ms = 2000; ms <= 8000; ms += 1000) lease.answered(at(ms), at(ms + 1));
+  expect([lease.isRenewable(at(8000)), lease.isRenewable(at(8001))]).toEqual([true, false]);
+});
+
+test('a resume ends a gap, since one write proves it', () => {
+  const lease = leaseWithPing();
+  lease.answered(at(7000), at(7010));
+  lease.resumed(at(7100), T);
+  expect(lease.isRenewable(at(7110))).toBe(true);
+});

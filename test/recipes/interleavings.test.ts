@@ -3,7 +3,9 @@ import { once } from 'node:events';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Op } from '../../rig/proxy.js';
 import { until } from '../../rig/until.js';
+import { now } from '../../src/client/clock.js';
 import { Connection } from '../../src/client/connection.js';
+import { linkOf } from '../../src/client/link.js';
 import { digestId, Lock, OwnerLock, Permission, ReadWriteLock, Semaphore } from '../../src/index.js';
 import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
@@ -273,4 +275,75 @@ test('a burst of semaphore tries leaves room for the permits that others hold', 
   for (const _ of [1, 2, 3]) await new Semaphore(other, path, 10).acquire();
   const grants = await Promise.all(Array.from({ length: 10 }, () => new Semaphore(zk, path, 10).tryAcquire()));
   expect(grants.filter(Boolean)).toHaveLength(7);
+});
+
+test.each([{}, { key: 'k' }])(
+  'a try is not declined for a withdrawn node whose delete is lost (%j)',
+  async (options) => {
+    const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+    const path = freshPath();
+    const holder = await new Lock(other, path, options).acquire();
+    const lock = new Lock(zk, path, options);
+    const controller = new AbortController();
+    track(lock.acquire({ signal: controller.signal }));
+    await settle(zk);
+    proxy.hold('toClient');
+    await holder.release();
+    const lost = proxy.drop(({ opcode }) => opcode === Op.delete);
+    const created = proxy.nextFrame(({ opcode, direction }) => opcode === Op.create2 && direction === 'toClient');
+    controller.abort();
+    const attempt = lock.tryAcquire();
+    await Promise.race([lost, created]);
+    proxy.release();
+    await lost;
+    expect(await attempt).not.toBeNull();
+  },
+);
+
+test("a keyed waiter that gives up does not take its watch's unread reply for a fresh read", async () => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  const path = freshPath();
+  const lock = new Lock(other, path, { key: 'k' });
+  await lock.acquire();
+  const controller = new AbortController();
+  const watched = proxy.holdFrom(({ opcode, direction }) => opcode === Op.getData && direction === 'toClient');
+  track(new Lock(zk, path, { key: 'k' }).acquire({ signal: controller.signal }));
+  await watched;
+  await other.delete(path, { recursive: true });
+  await lock.withLock(() => {});
+  const next = await lock.acquire();
+  expect(next.path).toBe(`${path}/k_0000000001`);
+  controller.abort();
+  proxy.release();
+  await settle(zk, other);
+  expect((await other.exists(next.path))?.czxid).toBe(next.token);
+});
+
+test('requests that fail, and so prove nothing to the lease, do not put off the ping', async () => {
+  const { zk, proxy } = await rig.connectProxied({ sessionTimeoutMs: 4000 });
+  const ping = track(proxy.nextFrame(({ opcode }) => opcode === Op.ping));
+  const leaseEnd = performance.now() + 3600;
+  while (ping.state === 'pending' && performance.now() < leaseEnd) await zk.exists('/missing');
+  expect(ping.state).toBe('fulfilled');
+});
+
+test('a lock that is taken after a stall outlives the lease from before it', async () => {
+  const [first, second] = await Promise.all([0, 1].map(() => rig.connect({ sessionTimeoutMs: 4000 })));
+  const oldLeaseEnd = performance.now() + 4000;
+  block(2600);
+  const locks = [new Lock(first, freshPath()), new OwnerLock(second, freshPath(), { taskId: 1 })];
+  const grants = await Promise.all(locks.map((lock) => lock.acquire()));
+  await until('the old lease to end', () => performance.now() > oldLeaseEnd);
+  expect(grants.map(({ held }) => held)).toEqual([true, true]);
+});
+
+test('a waiter whose turn comes as its idle lease runs out is granted only once that is renewed', async () => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied({ sessionTimeoutMs: 4000 }), await rig.connect()];
+  const { lease } = linkOf(zk).lease;
+  const path = freshPath();
+  await other.create(path);
+  await until('the last tenth of the lease', () => lease.remainingMs(now()) < 400);
+  proxy.delay(10);
+  await new Lock(zk, path).acquire();
+  expect(lease.remainingMs(now())).toBeGreaterThanOrEqual(400);
 });

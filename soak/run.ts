@@ -25,7 +25,7 @@ export interface Outcome extends Progress {
 const ROUND_MS = 20_000;
 const FAULTS_PER_ROUND = 6;
 
-/** Ends with the first round that breaks a rule. */
+/** Ends with the first round that breaks a rule. A mutant is there to show two holders, so it goes on until it has. */
 export async function soak(
   options: SoakOptions,
   onProgress: (progress: Progress, latest: readonly FaultKind[]) => void,
@@ -36,6 +36,7 @@ export async function soak(
   const elapsed = (): number => (clock() - startedAt) / 1000;
   let tally = emptyTally(LOCKS, options.faults);
   let earlier: Hold[] = [];
+  const endsRun = ({ rule }: Violation): boolean => !options.mutant || rule === 'exclusion';
 
   const playRound = async (): Promise<void> => {
     await cluster.beginRound();
@@ -45,7 +46,7 @@ export async function soak(
       if (!(await cluster.inflict(faults))) return;
       const kinds = faults.map(({ kind }) => kind);
       onProgress({ ...withHistory(tally, cluster.history), seconds: elapsed() }, kinds);
-      if (check(cluster.history, cluster.rules, earlier).length > 0) return;
+      if (check(cluster.history, cluster.rules, earlier).some(endsRun)) return;
       if (elapsed() >= options.seconds) break;
     }
     await cluster.endRound();
@@ -53,12 +54,13 @@ export async function soak(
 
   try {
     const violations: Violation[] = [];
-    while (violations.length === 0 && elapsed() < options.seconds) {
+    while (!violations.some(endsRun) && elapsed() < options.seconds) {
       const breakdown = await playRound().catch((error: Error) => error);
       violations.push(...check(cluster.history, cluster.rules, earlier));
       if (breakdown) violations.push({ rule: 'error', message: `the run could not go on: ${breakdown.message}` });
       tally = withHistory(tally, cluster.history);
       earlier = latestExclusiveHolds(cluster.history);
+      if (breakdown) break;
     }
     if (violations.length === 0) violations.push(...checkEffort(tally, options.seconds));
     return { ...tally, seconds: elapsed(), violations, history: cluster.history };

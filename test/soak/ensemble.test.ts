@@ -23,7 +23,7 @@ test('a short run of the real library breaks no rule', { timeout: TIMEOUT_MS }, 
   expect(progress).toMatch(/grants .* faults .* follower-isolated/);
 });
 
-// A run ends at its first violation, which normally comes with the first fault. The rest is for a busy machine.
+// A mutant's run ends at its first two holders, which normally come with the first fault.
 test.for([
   ['trusts-pings', 'follower-isolated'],
   ['any-event', 'holder-written'],

@@ -181,7 +181,7 @@ export class Contender implements TicketOwner, BlockerListener, LeaseUser, Linke
   }
 
   get #mayLook(): boolean {
-    if (this.#isKeyedTry && this.#line.hasUnsentDelete) return false;
+    if (this.#isKeyedTry && this.#line.hasUnsentDelete(this.#node)) return false;
     // On the textbook path every waiter follows the queue for itself.
     return !this.#rule.fastPath || (this.#line.waiting.first === this && !this.#line.isListing);
   }

@@ -8,7 +8,7 @@ import { NameMatcher } from './layouts.js';
 import { findLostCreates } from './lost-creates.js';
 import { makeDirectory } from './parents.js';
 import { PerLink } from './per-link.js';
-import type { Rule, Ticket } from './ticket.js';
+import type { LockNode, Rule, Ticket } from './ticket.js';
 
 const MAX_RUN_MS = 2;
 const lines = new PerLink<Line>();
@@ -98,8 +98,10 @@ export class Line implements LinkObserver {
   }
 
   /** A node has been given up, and its delete has not gone out on this connection. */
-  get hasUnsentDelete(): boolean {
-    return this.#inPhase('live').some(({ owner }) => !owner);
+  hasUnsentDelete(aheadOf?: LockNode): boolean {
+    return this.#inPhase('live').some(
+      ({ owner, node }) => !owner && (!aheadOf || (node as LockNode).czxid < aheadOf.czxid),
+    );
   }
 
   makeDirectory({ acl, layout }: Rule): void {
@@ -117,7 +119,7 @@ export class Line implements LinkObserver {
 
   connected(): void {
     const lost = this.#inPhase('unknown');
-    if (lost.length > 0 || this.hasUnsentDelete) sendBarrier(this.link, this.directory);
+    if (lost.length > 0 || this.hasUnsentDelete()) sendBarrier(this.link, this.directory);
     for (const ticket of [...this.tickets]) ticket.resume();
     if (lost.length > 0) this.#recover(lost);
     else this.#createWaiting();

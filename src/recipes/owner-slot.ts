@@ -56,6 +56,8 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
   #isBusy = false;
   /** The latest multi, and how to carry on if news of the path comes while it is still waiting to be sent. */
   #latestWrite: { sending: Sending; onRecalled(): void } | null = null;
+  /** The next multi passes the backlog, or steady news of the path could keep sending it to the back. */
+  #wasWriteRecalled = false;
   /** Releases that wait for the delete. */
   #releases: (() => void)[] = [];
 
@@ -206,15 +208,14 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
     this.#claim = { identity, marker, grants: new Set(), czxid: null, isOver: false, isUnmarked: false };
     let outcome: Failure | null = null;
     const ops = [...evictions, ...creating(this.#path, marker, identity, acl)];
-    const sending = this.#link.send(multi, { ops }, (failure) => {
+    const onReply = (failure: Failure | null): void => {
       outcome = failure;
       // A marker that is already there is one of our own, which `#tend` removes.
       if (failure && !(failure.code === 'NODE_EXISTS' && failure.index === evictions.length + 1)) this.#claim = null;
-    });
-    const onRecalled = (): void => {
-      this.#claim = null;
     };
-    this.#latestWrite = { sending, onRecalled };
+    this.#sendMulti(ops, onReply, () => {
+      this.#claim = null;
+    });
     this.#read(() => {
       const view = this.#view;
       if (!outcome || outcome.code === 'NODE_EXISTS') return;
@@ -270,14 +271,19 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
 
   #write(ops: MultiEntry[], done: (failure: Failure | null) => void): void {
     this.#isBusy = true;
-    const sending = this.#link.send(multi, { ops }, (failure) => {
+    const onReply = (failure: Failure | null): void => {
       this.#isBusy = false;
       done(failure);
       this.#advance();
-    });
-    const onRecalled = (): void => {
-      this.#isBusy = false;
     };
+    this.#sendMulti(ops, onReply, () => {
+      this.#isBusy = false;
+    });
+  }
+
+  #sendMulti(ops: MultiEntry[], onReply: (failure: Failure | null) => void, onRecalled: () => void): void {
+    const sending = this.#link.send(multi, { ops }, onReply, undefined, this.#wasWriteRecalled);
+    this.#wasWriteRecalled = false;
     this.#latestWrite = { sending, onRecalled };
   }
 
@@ -288,7 +294,10 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
       this.#view = notice === 'deleted' ? { kind: 'free' } : UNKNOWN;
       if (notice === 'deleted' && this.#claim?.czxid) this.#lose(LOSS.deleted);
       // A delete that was meant for the old node must not meet the next one.
-      if (this.#latestWrite?.sending.recall()) this.#latestWrite.onRecalled();
+      if (this.#latestWrite?.sending.recall()) {
+        this.#wasWriteRecalled = true;
+        this.#latestWrite.onRecalled();
+      }
       this.#advance();
     });
     this.#watch = watch;

@@ -128,7 +128,8 @@ export class Ticket {
         }
         this.#isNameInDoubt = false;
         this.isWatched = !failure;
-        if (!this.owner) this.#delete();
+        // This read has had the wait behind the owner's last requests, so the delete need not have it again.
+        if (!this.owner) this.#sendDelete(true);
         else if (failure) this.owner.ticketFailed(failure, node.path);
         else this.owner.ticketConfirmed();
       },
@@ -198,21 +199,34 @@ export class Ticket {
     this.isWatched = false;
     // Curator asks a holder to let go by writing to its node. That spends the watch, so it is set again.
     if (notice === 'deleted') this.vanish();
+    else if (this.phase === 'deleting') this.#recallUnwatchedDelete();
     else this.watch();
   }
 
-  /** The own-node watch stays: the delete spends it, which is cheaper than removing it. */
   #delete(): void {
-    const { link } = this.#line;
     if (this.#isNameInDoubt) {
       const previous = this.#watch;
       this.#watch = null;
       this.watch();
-      if (previous) link.unwatch(previous);
+      if (previous) this.#line.link.unwatch(previous);
       return;
     }
-    this.phase = 'deleting';
-    this.#deletion = link.send(remove, { path: (this.node as LockNode).path, version: ANY_VERSION }, (failure) => {
+    this.#sendDelete(false);
+    this.#recallUnwatchedDelete();
+  }
+
+  /** A keyed delete may wait in the backlog only under a watch, since nothing else would take it back in time. */
+  #recallUnwatchedDelete(): void {
+    if (this.isWatched || this.rule.layout.key === undefined || !this.#deletion?.recall()) return;
+    this.phase = 'live';
+    this.doubtName();
+    this.#delete();
+  }
+
+  /** The own-node watch stays: the delete spends it, which is cheaper than removing it. */
+  #sendDelete(isUrgent: boolean): void {
+    const { link } = this.#line;
+    const onDelete = (failure: Failure | null): void => {
       if (this.phase === 'ended') return;
       if (!failure || failure.code === 'NO_NODE') {
         this.end();
@@ -221,7 +235,10 @@ export class Ticket {
       // Refused, by an ACL for one. The node blocks everyone, so keep trying.
       this.#settleCleanup();
       link.retryLater(() => this.phase === 'deleting' && this.#delete());
-    });
+    };
+    this.phase = 'deleting';
+    const request = { path: (this.node as LockNode).path, version: ANY_VERSION };
+    this.#deletion = link.send(remove, request, onDelete, undefined, isUrgent);
   }
 
   #settleCleanup(): void {

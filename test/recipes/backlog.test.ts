@@ -1,5 +1,5 @@
 // Locks on a client that has more requests than its connection has room for.
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
 import { until } from '../../rig/until.js';
 import { Lock, OwnerLock } from '../../src/index.js';
@@ -28,6 +28,72 @@ test('a keyed delete that is still waiting is not sent once its node is known to
   await reads;
   await settle(zk, other);
   expect((await other.exists(next.path))?.czxid).toBe(next.token);
+});
+
+test.for([
+  ['is not set yet', ({ proxy }) => proxy.hold('toServer')],
+  ['is not confirmed yet', ({ proxy }) => proxy.holdFrom(({ opcode }) => opcode === Op.getData)],
+  [
+    'is spent by a write',
+    async ({ zk, proxy }) => {
+      await proxy.nextFrame(isNodeRead);
+      await settle(zk);
+      proxy.hold('toServer');
+    },
+  ],
+])("a keyed delete that has to wait leaves the next node of its name, if the holder's watch %s", async ([, stall]) => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  const path = freshPath();
+  const stale = await new Lock(zk, path, { key: 'k' }).acquire();
+  await stall({ zk, proxy });
+  const reads = flood(zk);
+  const released = stale.release();
+  await other.setData(stale.path, '__REVOKE__');
+  await other.delete(path, { recursive: true });
+  const next = await new Lock(other, path, { key: 'k' }).acquire();
+  expect(next.path).toBe(stale.path);
+  proxy.release();
+  await Promise.all([reads, released]);
+  await settle(zk, other);
+  expect((await other.exists(next.path))?.czxid).toBe(next.token);
+});
+
+test.for([
+  ['an OwnerLock', (zk) => new OwnerLock(zk, freshPath(), { taskId: 1 })],
+  ['a keyed lock', (zk) => new Lock(zk, freshPath(), { key: 'k' })],
+])('a busy client releases %s although someone keeps writing to its node', async ([, open]) => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  proxy.recording = false;
+  const grant = await open(zk).acquire();
+  // This one keeps the limit on requests in flight low after the release.
+  await new Lock(zk, freshPath()).acquire();
+  proxy.delay(20);
+  let isBusy = true;
+  const readers = Array.from({ length: 1500 }, async () => {
+    while (isBusy) await zk.exists('/');
+  });
+  const writer = setInterval(() => other.setData(grant.path, 'x').catch(() => {}), 50);
+  onTestFinished(() => clearInterval(writer));
+  await grant.release();
+  expect(await other.exists(grant.path)).toBeNull();
+  isBusy = false;
+  await Promise.all(readers);
+});
+
+test('a keyed try is not held up by waiters that keep giving up behind it', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const lock = new Lock(zk, freshPath(), { key: 'k' });
+  const holder = await lock.acquire();
+  proxy.delay(20);
+  const listingLost = proxy.drop(({ opcode }) => opcode === Op.getChildren);
+  void holder.release();
+  const attempt = lock.tryAcquire();
+  const wait = (timeoutMs) => track(lock.withLock(() => {}, { timeoutMs }));
+  for (let timeoutMs = 60; timeoutMs < 600; timeoutMs += 10) wait(timeoutMs);
+  const arrivals = setInterval(wait, 10, 600);
+  onTestFinished(() => clearInterval(arrivals));
+  await listingLost;
+  expect((await attempt)?.held).toBe(true);
 });
 
 /** Starts `step`, keeps the write that follows its read in the backlog, and has the path change hands meanwhile. */

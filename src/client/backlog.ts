@@ -36,6 +36,11 @@ export class Backlog {
     return this.#calls.length + this.#urgent.length + this.#removals.length === 0;
   }
 
+  /** Whether a call added to this lane would be the next to be sent. */
+  isClearFor(lane: Lane): boolean {
+    return lane === 'ordinary' ? this.isEmpty : this.#urgent.length + this.#removals.length === 0;
+  }
+
   add(call: Call, lane: Lane): void {
     if (lane !== 'ordinary') {
       (lane === 'removal' ? this.#removals : this.#urgent).push(call);

@@ -68,7 +68,7 @@ export class Dispatcher implements ConnectionListener {
   submit(call: Call, lane: Lane = 'ordinary'): void {
     if (this.#closedBy) {
       if (!call.isBound) this.#refuse(call, this.#closedBy);
-    } else if (this.connection?.hasRoom(this.#maxInFlight) && this.#backlog.isEmpty)
+    } else if (this.connection?.hasRoom(this.#maxInFlight) && this.#backlog.isClearFor(lane))
       this.#transmit(this.connection, call);
     else if (this.connection || !call.isBound) this.#backlog.add(call, lane);
   }

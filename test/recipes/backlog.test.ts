@@ -58,10 +58,12 @@ test.for([
   expect((await other.exists(next.path))?.czxid).toBe(next.token);
 });
 
-test.for([
+const REUSED_NAMES = [
   ['an OwnerLock', (zk) => new OwnerLock(zk, freshPath(), { taskId: 1 })],
   ['a keyed lock', (zk) => new Lock(zk, freshPath(), { key: 'k' })],
-])('a busy client releases %s although someone keeps writing to its node', async ([, open]) => {
+];
+
+test.for(REUSED_NAMES)('a busy client releases %s although someone keeps writing to its node', async ([, open]) => {
   const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
   proxy.recording = false;
   const grant = await open(zk).acquire();
@@ -78,6 +80,56 @@ test.for([
   expect(await other.exists(grant.path)).toBeNull();
   isBusy = false;
   await Promise.all(readers);
+});
+
+/** Writes to the node, and resolves once the event has reached the proxy. */
+async function writeTo(path, other, proxy) {
+  await Promise.all([proxy.nextFrame(({ opcode }) => opcode === Op.event), other.setData(path, 'x')]);
+}
+
+test.for(REUSED_NAMES)('a release of %s is not put off by news that arrives with its read', async ([, open]) => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  await new Lock(zk, freshPath()).acquire();
+  const grant = await open(zk).acquire();
+  await until('both watches', () => proxy.frames.filter(isNodeRead).length === 2);
+  await settle(zk);
+  proxy.hold('toServer');
+  let isBusy = true;
+  const readers = Array.from({ length: 1500 }, async () => {
+    while (isBusy) await zk.exists('/');
+  });
+  const released = track(grant.release());
+  await writeTo(grant.path, other, proxy);
+  // The first such write may take back a delete that had no right to pass the backlog yet.
+  for (let writes = 0; ; writes++) {
+    const read = proxy.holdFrom(isNodeRead);
+    proxy.release();
+    await Promise.race([read, released]);
+    if (released.state !== 'pending') break;
+    expect(writes).toBeLessThan(2);
+    await writeTo(grant.path, other, proxy);
+  }
+  isBusy = false;
+  await Promise.all(readers);
+  expect(await other.exists(grant.path)).toBeNull();
+});
+
+test("a keyed try does not find its client's released node in its way", async () => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  await Promise.all([proxy.nextFrame(isNodeRead), new Lock(zk, freshPath()).acquire()]);
+  const lock = new Lock(zk, freshPath(), { key: 'k' });
+  const grant = await lock.acquire();
+  const before = flood(zk);
+  const read = proxy.holdFrom(isNodeRead);
+  const created = proxy.nextFrame(({ opcode, direction }) => opcode === Op.create2 && direction === 'toClient');
+  const released = grant.release();
+  const attempt = lock.tryAcquire();
+  const after = flood(zk);
+  await Promise.all([read, created]);
+  await writeTo(grant.path, other, proxy);
+  proxy.release();
+  await Promise.all([before, after, released]);
+  expect((await attempt)?.held).toBe(true);
 });
 
 test('a keyed try is not held up by waiters that keep giving up behind it', async () => {

@@ -58,3 +58,7 @@ export function nullIf(code: ErrorCode): (error: unknown) => null {
 export function isTransient({ code }: { code: string }): boolean {
   return ['CONNECTION_LOSS', 'CONNECT_FAILED', 'SESSION_EXPIRED', 'SESSION_MOVED', 'THROTTLED'].includes(code);
 }
+
+export function isTransientError(error: unknown): boolean {
+  return error instanceof ZooKeeperError && isTransient(error);
+}

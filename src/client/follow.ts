@@ -5,7 +5,7 @@ import type { NodeData } from '../protocol/bodies.js';
 import { onAbort } from './abort.js';
 import { ignore } from './call.js';
 import type { ZooKeeper } from './client.js';
-import { CLOSED, isTransient, nullIf, toError, ZooKeeperError } from './errors.js';
+import { CLOSED, isTransientError, nullIf, toError } from './errors.js';
 import { linkOf } from './link.js';
 import type { ReadOptions } from './requests.js';
 
@@ -38,7 +38,7 @@ export async function* follow<State>(
       } catch (error) {
         endRound();
         if (link.closedBy) break;
-        if (!(error instanceof ZooKeeperError && isTransient(error))) throw error;
+        if (!isTransientError(error)) throw error;
         await pause(RETRY_MS);
         continue;
       }

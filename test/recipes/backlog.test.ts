@@ -58,6 +58,18 @@ test.for([
   expect((await other.exists(next.path))?.czxid).toBe(next.token);
 });
 
+/** Keeps the backlog full until the function returned is called. */
+function keepReading(zk) {
+  let isBusy = true;
+  const readers = Array.from({ length: 1500 }, async () => {
+    while (isBusy) await zk.exists('/');
+  });
+  return () => {
+    isBusy = false;
+    return Promise.all(readers);
+  };
+}
+
 const REUSED_NAMES = [
   ['an OwnerLock', (zk) => new OwnerLock(zk, freshPath(), { taskId: 1 })],
   ['a keyed lock', (zk) => new Lock(zk, freshPath(), { key: 'k' })],
@@ -70,16 +82,12 @@ test.for(REUSED_NAMES)('a busy client releases %s although someone keeps writing
   // This one keeps the limit on requests in flight low after the release.
   await new Lock(zk, freshPath()).acquire();
   proxy.delay(20);
-  let isBusy = true;
-  const readers = Array.from({ length: 1500 }, async () => {
-    while (isBusy) await zk.exists('/');
-  });
+  const stopReading = keepReading(zk);
   const writer = setInterval(() => other.setData(grant.path, 'x').catch(() => {}), 50);
   onTestFinished(() => clearInterval(writer));
   await grant.release();
   expect(await other.exists(grant.path)).toBeNull();
-  isBusy = false;
-  await Promise.all(readers);
+  await stopReading();
 });
 
 /** Writes to the node, and resolves once the event has reached the proxy. */
@@ -94,10 +102,7 @@ test.for(REUSED_NAMES)('a release of %s is not put off by news that arrives with
   await until('both watches', () => proxy.frames.filter(isNodeRead).length === 2);
   await settle(zk);
   proxy.hold('toServer');
-  let isBusy = true;
-  const readers = Array.from({ length: 1500 }, async () => {
-    while (isBusy) await zk.exists('/');
-  });
+  const stopReading = keepReading(zk);
   const released = track(grant.release());
   await writeTo(grant.path, other, proxy);
   // The first such write may take back a delete that had no right to pass the backlog yet.
@@ -109,8 +114,7 @@ test.for(REUSED_NAMES)('a release of %s is not put off by news that arrives with
     expect(writes).toBeLessThan(2);
     await writeTo(grant.path, other, proxy);
   }
-  isBusy = false;
-  await Promise.all(readers);
+  await stopReading();
   expect(await other.exists(grant.path)).toBeNull();
 });
 

@@ -156,15 +156,20 @@ test.each([
   await until('the sweep', async () => !(await zk.exists(path)));
 });
 
-test('a keyed waiter that gives up before it has read the news leaves the node that has since been given its name', async () => {
+test.for([
+  ['the news', ({ zk, proxy }) => settle(zk).then(() => proxy.hold('toClient'))],
+  [
+    "its watch's reply",
+    ({ proxy }) => proxy.holdFrom(({ opcode, direction }) => opcode === Op.getData && direction === 'toClient'),
+  ],
+])('a keyed waiter that gives up before it has read %s leaves the next node of its name', async ([, stall]) => {
   const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
   const path = freshPath();
   const lock = new Lock(other, path, { key: 'k' });
   await lock.acquire();
   const controller = new AbortController();
   track(new Lock(zk, path, { key: 'k' }).acquire({ signal: controller.signal }));
-  await settle(zk);
-  proxy.hold('toClient');
+  await stall({ zk, proxy });
   await other.delete(path, { recursive: true });
   await lock.withLock(() => {});
   const next = await lock.acquire();
@@ -299,25 +304,6 @@ test.each([{}, { key: 'k' }])(
     expect(await attempt).not.toBeNull();
   },
 );
-
-test("a keyed waiter that gives up does not take its watch's unread reply for a fresh read", async () => {
-  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
-  const path = freshPath();
-  const lock = new Lock(other, path, { key: 'k' });
-  await lock.acquire();
-  const controller = new AbortController();
-  const watched = proxy.holdFrom(({ opcode, direction }) => opcode === Op.getData && direction === 'toClient');
-  track(new Lock(zk, path, { key: 'k' }).acquire({ signal: controller.signal }));
-  await watched;
-  await other.delete(path, { recursive: true });
-  await lock.withLock(() => {});
-  const next = await lock.acquire();
-  expect(next.path).toBe(`${path}/k_0000000001`);
-  controller.abort();
-  proxy.release();
-  await settle(zk, other);
-  expect((await other.exists(next.path))?.czxid).toBe(next.token);
-});
 
 test('requests that fail, and so prove nothing to the lease, do not put off the ping', async () => {
   const { zk, proxy } = await rig.connectProxied({ sessionTimeoutMs: 4000 });

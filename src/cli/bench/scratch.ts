@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { ZooKeeper } from '../../client/client.js';
-import { hasCode, isTransient, ZooKeeperError } from '../../client/errors.js';
+import { hasCode, isTransientError } from '../../client/errors.js';
 import { childOf } from '../../client/paths.js';
 import { UsageError } from '../command.js';
 import { warn } from '../terminal.js';
@@ -18,7 +18,7 @@ export async function inScratch<Result>(
     if (hasCode(error, 'NO_NODE')) throw new UsageError(`there is no ${parent}: check --path, and the chroot if any`);
     if (hasCode(error, 'NO_AUTH')) error.message += '; give credentials, or a --path that you may write under';
     // The node may be there all the same, and the server never sweeps a container that has had no child.
-    if (isInterrupted(error)) await remove(zk, scratch);
+    if (isTransientError(error)) await remove(zk, scratch);
     throw error;
   });
   try {
@@ -38,11 +38,7 @@ async function remove(zk: ZooKeeper, scratch: string): Promise<void> {
       return await zk.delete(scratch, { recursive: true, signal });
     } catch (error) {
       if (hasCode(error, 'NO_NODE')) return;
-      if (!isInterrupted(error) || zk.state === 'closed') return warn(`could not remove ${scratch}`);
+      if (!isTransientError(error) || zk.state === 'closed') return warn(`could not remove ${scratch}`);
     }
   }
-}
-
-function isInterrupted(error: unknown): boolean {
-  return error instanceof ZooKeeperError && isTransient(error);
 }

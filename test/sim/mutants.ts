@@ -39,6 +39,14 @@ export const MUTANTS: Record<string, Mutant> = {
     'isRenewable(now: Instant): boolean {',
     'isRenewable(now: Instant): boolean { return this.remainingMs(now) > 0;',
   ]),
+  'hasty-after-lag': mutant('counts on a quick proof after replies were stuck behind a flood', 'client/session/lease', [
+    '< 2 * this.#hopMs()',
+    '< this.#waitMs + this.#hopMs()',
+  ]),
+  'throttled-unwatch': mutant('leaves a watch on the server if its removal is throttled', 'client/session/dispatcher', [
+    'this.watches.notRemoved(path, type);',
+    ';',
+  ]),
   'far-never-granted': mutant('never grants over a link whose round trip is near T/16', 'client/session/lease', [
     ' && !this.#isReliefInTime(now)',
     '',

@@ -62,7 +62,7 @@ export const THEMES: Record<string, Theme> = {
   oversized: { weight: 2, faults: ['node-bloated', 'node-bloated', 'reply-lost'], hasReplyLimit: true },
   throttling: {
     weight: 8,
-    faults: ['throttled', 'throttled', 'throttled', 'node-deleted', 'backlog-full'],
+    faults: ['throttled', 'throttled', 'throttled', 'unwatch-throttled', 'node-deleted', 'backlog-full'],
     contests: ['semaphore', 'semaphore', 'read-write-lock', 'keyed-lock', 'owner-lock', 'linger', 'multi-lock'],
   },
   cramped: {
@@ -107,6 +107,7 @@ export const THEMES: Record<string, Theme> = {
   },
   observer: { weight: 2, faults: ['observer-starved-idle'], chains: [1], hasObserver: true },
   load: { weight: 4, faults: ['reads-flood', 'writes-flood', 'jobs-back-to-back', 'hiccup'], chains: [1] },
+  swelling: { weight: 2, faults: ['reads-swell'], chains: [1], chainLength: 1 },
   overload: {
     weight: 1,
     chains: [0, 0, 1],

@@ -5,9 +5,7 @@ import { ANY_VERSION } from '../../../src/protocol/records.js';
 import { EventType, type Outcome, parentOf } from '../model/tree.js';
 import { OPERATOR, T } from '../world.js';
 import { deleteDirectories, hasQuorum, nodeOfVictim, refuseDeletes } from './outside-faults.js';
-import { askLater, type Fault } from './strike.js';
-
-const QUIET_MS = 300;
+import { askLater, type Fault, QUIET_MS } from './strike.js';
 
 export const STAGED_FAULTS: Record<string, Fault> = {
   /** A holder stalls for about as long as its lease, and the next caller is on the same client. A rival may come meanwhile. */
@@ -17,8 +15,8 @@ export const STAGED_FAULTS: Record<string, Fault> = {
     recordedAs: 'stalled',
     strike(scene) {
       const { world, victim } = scene;
-      // Around T/2 lies the line between a lease that allows a grant and one that does not, and yet may be renewed.
-      const durationMs = (world.chance(0.5) ? world.between(0.48, 0.59) : world.between(0.4, 1)) * T;
+      // Somewhat under T/2 lies the line between a lease that allows a grant and one that does not, and yet may be renewed.
+      const durationMs = (world.chance(0.6) ? world.between(0.38, 0.59) : world.between(0.4, 1)) * T;
       askLater(scene, victim, QUIET_MS, { workMs: 80 });
       askLater(scene, victim, QUIET_MS + 1, { workMs: 0.6 * T });
       const rival = world.clients.find((client) => client !== victim);

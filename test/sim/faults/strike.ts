@@ -19,6 +19,9 @@ export interface Fault {
   strike(scene: Scene): number | null;
 }
 
+/** By then most of the usual callers are done. */
+export const QUIET_MS = 300;
+
 /** About as long as a few requests, as the lease, or as the session. */
 export function anyLength(world: World): number {
   const kind = world.random.next();

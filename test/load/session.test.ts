@@ -153,6 +153,33 @@ describe('a server that throttles', () => {
     ]).toEqual([1, 2]);
   });
 
+  test.for(['getData', 'getChildren'])('the removal of a %s watch is sent again', async (read) => {
+    const { zk, proxy } = await rig.connectProxied();
+    const { path } = await zk.create(freshPath());
+    const controller = new AbortController();
+    await zk[read](path, { watch: () => {}, watchSignal: controller.signal });
+    const refused = proxy.fail(isOp(Op.removeWatches), THROTTLED);
+    controller.abort();
+    await refused;
+    await settle(zk);
+    await zk.delete(path);
+    expect([proxy.frames.filter(isOp(Op.event)), proxy.connectionCount]).toEqual([[], 1]);
+  });
+
+  test('the removal of a watch is not sent again if the watch has been set anew', async () => {
+    const { zk, proxy } = await rig.connectProxied();
+    const { path } = await zk.create(freshPath());
+    const controller = new AbortController();
+    await zk.getData(path, { watch: () => {}, watchSignal: controller.signal });
+    const refused = proxy.fail(isOp(Op.removeWatches), THROTTLED);
+    controller.abort();
+    const heard = [];
+    await Promise.all([zk.getData(path, { watch: ({ type }) => heard.push(type) }), refused]);
+    await zk.delete(path);
+    await settle(zk);
+    expect(heard).toEqual(['deleted']);
+  });
+
   test('a probe costs neither the lock nor the connection', async () => {
     const { zk, proxy } = await rig.connectProxied({ sessionTimeoutMs: 3000 });
     const grant = await new Lock(zk, freshPath()).acquire();

@@ -51,9 +51,12 @@ const STARVED: Failure = {
 
 /** Carries calls to the current connection, and each reply to the watch table, the lease and the caller, in that order. */
 export class Dispatcher implements ConnectionListener {
-  readonly watches = new WatchTable((path, type) =>
-    this.submit(Call.bound(removeWatches, { path, type }, ignore), 'removal'),
-  );
+  readonly watches: WatchTable = new WatchTable((path, type) => {
+    const onReply = (failure: Failure | null): void => {
+      if (failure?.code === 'THROTTLED') this.watches.notRemoved(path, type);
+    };
+    this.submit(Call.bound(removeWatches, { path, type }, onReply), 'removal');
+  });
   readonly leaseKeeper: LeaseKeeper;
   readonly budget: EphemeralBudget;
   connection: Connection | null = null;

@@ -20,7 +20,7 @@ export class Repeats {
   judge(call: Call, failure: Failure | null): 'deliver' | 'repeat' | 'disconnect' {
     const isThrottled = failure?.code === 'THROTTLED';
     if (call.lane === 'ahead' || !(isThrottled || this.isPending)) return 'deliver';
-    // A repeated removal could undo a later watch. A spare one-shot watch does no harm, but a persistent one does.
+    // A repeated removal could undo a later watch, so the table decides on that. It cannot mend a persistent watch.
     if (call.lane === 'removal') {
       return isThrottled && (call.request as { type: number }).type === WatcherType.ANY ? 'disconnect' : 'deliver';
     }

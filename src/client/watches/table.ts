@@ -58,11 +58,7 @@ export class WatchTable {
 
   /** Completes the request that sets `watch`, at the moment it is sent. `answered` must follow. */
   prepare(watch: Watch, request: { watch?: boolean; mode?: number }): void {
-    let entry = this.paths.get(watch.path);
-    if (!entry) {
-      entry = new PathWatches();
-      this.paths.set(watch.path, entry);
-    }
+    const entry = this.#entryFor(watch.path);
     entry.pending++;
     if (!isLasting(watch)) {
       request.watch = entry.mode === null || (entry.mode === WatchMode.RECURSIVE && watch.kind === 'children');
@@ -106,6 +102,14 @@ export class WatchTable {
     watch.isCancelled = true;
     const entry = this.paths.get(watch.path);
     if (entry?.[groupOf(watch)]?.delete(watch)) this.#tidy(watch.path, entry);
+  }
+
+  /** The server still has this one-shot watch, so it is removed again unless someone has come to rely on it. */
+  notRemoved(path: string, type: number): void {
+    const entry = this.#entryFor(path);
+    if (!entry.data) entry.isMissing = false;
+    entry[type === WatcherType.DATA ? 'data' : 'children'] ??= new Set();
+    this.#tidy(path, entry);
   }
 
   dispatch(type: ChangeType, path: string): void {
@@ -162,6 +166,15 @@ export class WatchTable {
   /** The server replays nothing to a persistent watch. */
   tellMissed(): void {
     for (const [path, { lasting }] of this.paths) for (const watch of lasting ?? []) watch.notify('missed', path);
+  }
+
+  #entryFor(path: string): PathWatches {
+    let entry = this.paths.get(path);
+    if (!entry) {
+      entry = new PathWatches();
+      this.paths.set(path, entry);
+    }
+    return entry;
   }
 
   #deliver(entry: PathWatches, type: ChangeType, path: string, includeLasting: boolean): void {

@@ -155,10 +155,10 @@ test('an expiry ends the lease', () => {
   expect(lease.remainingMs(at(1500))).toBe(0);
 });
 
-test('a lease is not renewable from a gap of T/2 until a request after the gap is proven', () => {
+test('a lease is not renewable from a gap of 0.4 T until a request after the gap is proven', () => {
   const lease = leaseWithRelayedPing();
   writeTwice(lease, 4013);
-  expect([lease.isRenewable(at(6000)), lease.isRenewable(at(6001))]).toEqual([true, false]);
+  expect([lease.isRenewable(at(5000)), lease.isRenewable(at(5001))]).toEqual([true, false]);
   lease.answered(at(7000), at(7010));
   lease.wrote(at(7020), at(7030));
   lease.wrote(at(7040), at(7050));
@@ -170,9 +170,9 @@ test('a lease is not renewable from a gap of T/2 until a request after the gap i
 });
 
 test.each(['stall', 'suspend'])(
-  'the longest %s that allows a grant leaves time for a proof whose timers are late',
+  'the longest %s that allows a grant leaves time for a proof with late timers on a busy connection',
   (kind) => {
-    const [tickMs, tripMs, waitMs] = [T / 32, T / 200, 0.15 * T];
+    const [tickMs, tripMs, waitMs] = [T / 32, T / 40, 0.15 * T];
     const lease = new Lease();
     lease.opened(at(0), T);
     const after = (ms) => (kind === 'stall' ? at(ms) : at(0, ms));
@@ -180,7 +180,7 @@ test.each(['stall', 'suspend'])(
     while (lease.isRenewable(after(pauseMs + 1))) pauseMs++;
     const untilPingMs = kind === 'stall' ? 0 : T / 16 + tickMs;
     const proofMs = untilPingMs + tripMs + 2 * (waitMs + tickMs + 2 * tripMs);
-    expect(pauseMs).toBeGreaterThan(T / 3);
+    expect(pauseMs + untilPingMs).toBeGreaterThan(T / 3);
     expect(lease.remainingMs(after(pauseMs))).toBeGreaterThan(proofMs);
   },
 );
@@ -230,12 +230,12 @@ test('the first request after a suspend starts a proof, however soon it follows 
 test('a stall that still allows a grant does not if it was a suspend, since that puts off the next ping too', () => {
   const lease = new Lease();
   lease.opened(at(0), T);
-  expect([lease.isRenewable(at(4800)), lease.isRenewable(at(10, 4800))]).toEqual([true, false]);
+  expect([lease.isRenewable(at(3800)), lease.isRenewable(at(10, 3800))]).toEqual([true, false]);
 });
 
 test('a suspend that has put off a proof allows no grant, though the same time awake does', () => {
   const lease = new Lease();
   lease.opened(at(0), T);
-  lease.answered(at(4500), at(4501));
-  expect([lease.isRenewable(at(6200)), lease.isRenewable(at(4800, 6200))]).toEqual([true, false]);
+  lease.answered(at(3500), at(3501));
+  expect([lease.isRenewable(at(5200)), lease.isRenewable(at(3800, 5200))]).toEqual([true, false]);
 });

@@ -442,6 +442,20 @@ test('a lock that is taken after a stall outlives the lease from before it', asy
   expect(grants.map(({ held }) => held)).toEqual([true, true]);
 });
 
+test('a lock that is taken after 0.45 T without replies waits for a new proof', async () => {
+  const { zk, proxy } = await rig.connectProxied({ sessionTimeoutMs: 4000 });
+  const { path } = await zk.create(freshPath());
+  proxy.hold('toClient');
+  const heldUntil = performance.now() + 1800;
+  const acquired = new Lock(zk, path).acquire();
+  await until('the end of the hold', () => performance.now() > heldUntil);
+  proxy.release();
+  await acquired;
+  const oldLeaseEnd = heldUntil + 1800;
+  const leaseEnd = performance.now() + linkOf(zk).lease.lease.remainingMs(now(nodeHost));
+  expect(leaseEnd).toBeGreaterThan(oldLeaseEnd + 250);
+});
+
 test('a waiter whose turn comes as its idle lease runs out is granted only once that is renewed', async () => {
   const [{ zk, proxy }, other] = [await rig.connectProxied({ sessionTimeoutMs: 4000 }), await rig.connect()];
   const { lease } = linkOf(zk).lease;

@@ -26,7 +26,7 @@ const WAIT_MARGIN = 1 / 40;
 /** For clock drift, and for the holder to stop its work. */
 const MARGIN = 1 / 10;
 const RENEW_BELOW = 1 / 2;
-/** For the round trips of a proof, and for the timers that start them. */
+/** For the two round trips of a hop, and for the timer that starts them. */
 const TIME_TO_RENEW = 1 / 10;
 /** A sync is sent by a timer, which may be this late. */
 const SYNC_LEAD = 1 / 32;
@@ -56,9 +56,9 @@ export class Lease {
   #renewedAt: Instant | null = null;
   /** Answered requests are thinned to a few samples. This is the latest one of this connection. */
   #thinnedFrom: Instant | null = null;
-  /** The send times of the latest sample or handshake, and of the latest sample that followed too long a gap. */
+  /** The send times of the latest sample or handshake, and of the latest sample that ended a lag. */
   #sampledAt: Instant | null = null;
-  #gapEndedAt = -Infinity;
+  #lagEndedAt = -Infinity;
   #isResumeUnproven = false;
   /** Of the latest write. */
   #tripMs = 0;
@@ -88,7 +88,7 @@ export class Lease {
     this.#firstHop.clear();
     this.#lastHop.clear();
     this.#thinnedFrom = null;
-    this.#gapEndedAt = -Infinity;
+    this.#lagEndedAt = -Infinity;
     this.#isResumeUnproven = false;
   }
 
@@ -101,7 +101,7 @@ export class Lease {
     // A suspend counts here as it does against the lease, or the first request after one would start no proof.
     if (this.#thinnedFrom && elapsed(this.#thinnedFrom, sentAt) < this.#timeoutMs / SAMPLES_PER_TIMEOUT) return;
     this.#thinnedFrom = sentAt;
-    if (this.#isInGap(now)) this.#gapEndedAt = sentAt.monotonic;
+    if (this.isLagging(now)) this.#lagEndedAt = sentAt.monotonic;
     this.#sampledAt = sentAt;
     this.#firstHop.add(sentAt, now.monotonic + this.#waitMs);
   }
@@ -136,7 +136,7 @@ export class Lease {
   isRenewable(now: Instant): boolean {
     if (this.#renewedAt === null || (this.isNearlyOver(now) && !this.#isReliefInTime(now))) return false;
     if (this.#isSetBack(this.#renewedAt, now)) return false;
-    return this.#renewedAt.monotonic >= this.#gapEndedAt && !this.#isInGap(now);
+    return this.#renewedAt.monotonic >= this.#lagEndedAt && !this.isLagging(now);
   }
 
   /** A touch that crossed the first hop now might be too late. */
@@ -146,7 +146,7 @@ export class Lease {
 
   /** All that is being answered was sent so long ago that a whole proof of anything newer might be too late. */
   isLagging(now: Instant): boolean {
-    return this.#leftOf(this.#sampledAt, now) < 2 * (this.#waitMs + this.#timeoutMs * TIME_TO_RENEW);
+    return this.#leftOf(this.#sampledAt, now) < 2 * this.#hopMs();
   }
 
   /** The lease is getting short, and a write sent now would bring a longer one nearer. */
@@ -172,8 +172,13 @@ export class Lease {
     return touch ? this.#timeoutMs * (1 - MARGIN) - elapsed(touch, now) : 0;
   }
 
+  /** How long the proof of one hop may take on a busy connection. */
+  #hopMs(): number {
+    return this.#waitMs + this.#timeoutMs * TIME_TO_RENEW;
+  }
+
   #isNearlySpent(touch: Instant | null, now: Instant): boolean {
-    return this.#leftOf(touch, now) < this.#waitMs + this.#timeoutMs * TIME_TO_RENEW;
+    return this.#leftOf(touch, now) < this.#hopMs();
   }
 
   /** On a slow link the lease is always nearly over, but a good touch is always part of the way through its last wait. */
@@ -183,15 +188,10 @@ export class Lease {
     return this.remainingMs(now) >= Math.max(waitMs, 0) + this.#timeoutMs * TIME_TO_RENEW;
   }
 
-  /** After such a gap between answers, the lease runs out before the request that ends the gap can be proven. */
-  #isInGap(now: Instant): boolean {
-    return this.#leftOf(this.#sampledAt, now) < 2 * this.#waitMs + this.#timeoutMs * TIME_TO_RENEW;
-  }
-
   /** A suspend uses up the lease, but stops timers and the waits of a proof. So only a whole new proof can be counted on. */
   #isSetBack(renewedAt: Instant, now: Instant): boolean {
     const suspendedMs = elapsed(renewedAt, now) - (now.monotonic - renewedAt.monotonic);
     if (suspendedMs < this.#timeoutMs / SAMPLES_PER_TIMEOUT) return false;
-    return this.#leftOf(renewedAt, now) < 2 * this.#waitMs + this.#timeoutMs * (PING_DELAY + TIME_TO_RENEW);
+    return this.#leftOf(renewedAt, now) < this.#timeoutMs * PING_DELAY + 2 * this.#hopMs();
   }
 }

@@ -70,13 +70,26 @@ test('a keyed lock released after a lapse leaves the node that has since been gi
   expect((await other.exists(next.path))?.czxid).toBe(next.token);
 });
 
+async function keyedLockHeldElsewhere() {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  const path = freshPath();
+  const [ours, theirs] = [new Lock(zk, path, { key: 'k' }), new Lock(other, path, { key: 'k' })];
+  await theirs.acquire();
+  /** Replaces the directory, and gives the other client the lock with this number in the new one. */
+  const remake = async (sequence) => {
+    await other.delete(path, { recursive: true });
+    for (let used = 0; used < sequence; used++) await theirs.withLock(() => {});
+    const holder = await theirs.acquire();
+    expect(holder.path).toBe(`${path}/k_000000000${sequence}`);
+    return holder;
+  };
+  return { zk, proxy, other, path, ours, remake };
+}
+
 test.each(['waits', 'has given up'])(
   'a keyed node is not taken for gone when the caller of its namesake %s',
   async (kind) => {
-    const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
-    const path = freshPath();
-    const [ours, theirs] = [new Lock(zk, path, { key: 'k' }), new Lock(other, path, { key: 'k' })];
-    await theirs.acquire();
+    const { zk, proxy, other, path, ours, remake } = await keyedLockHeldElsewhere();
     const first = ours.withLock(() => {});
     await settle(zk);
     // The first caller joins again, with a listing, before the second has heard its number.
@@ -89,10 +102,7 @@ test.each(['waits', 'has given up'])(
       controller.abort();
       void proxy.fail(({ opcode }) => opcode === Op.delete, NO_AUTH);
     }
-    await other.delete(path, { recursive: true });
-    await theirs.withLock(() => {});
-    const holder = await theirs.acquire();
-    expect(holder.path).toBe(`${path}/k_0000000001`);
+    const holder = await remake(1);
     proxy.release();
     const lastJoined = kind === 'waits' ? 'k_0000000003' : 'k_0000000002';
     await until('the callers to join again', () => other.exists(`${path}/${lastJoined}`));
@@ -104,10 +114,7 @@ test.each(['waits', 'has given up'])(
 );
 
 test("the delete of a keyed node that was never watched does not hide another client's namesake", async () => {
-  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
-  const path = freshPath();
-  const [ours, theirs] = [new Lock(zk, path, { key: 'k' }), new Lock(other, path, { key: 'k' })];
-  await theirs.acquire();
+  const { zk, proxy, other, path, ours, remake } = await keyedLockHeldElsewhere();
   const first = track(ours.acquire());
   await settle(zk);
   proxy.hold('toClient');
@@ -116,11 +123,7 @@ test("the delete of a keyed node that was never watched does not hide another cl
   track(ours.acquire({ signal: controller.signal }));
   await until('the second node', () => other.exists(`${path}/k_0000000002`));
   controller.abort();
-  await other.delete(path, { recursive: true });
-  await theirs.withLock(() => {});
-  await theirs.withLock(() => {});
-  const holder = await theirs.acquire();
-  expect(holder.path).toBe(`${path}/k_0000000002`);
+  const holder = await remake(2);
   const refused = proxy.fail(({ opcode }) => opcode === Op.delete, NO_AUTH);
   proxy.release();
   await refused;
@@ -133,21 +136,14 @@ test("the delete of a keyed node that was never watched does not hide another cl
 });
 
 test("a listing that shows another client's namesake does not grant a keyed node that has gone", async () => {
-  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
-  const path = freshPath();
-  const [ours, theirs] = [new Lock(zk, path, { key: 'k' }), new Lock(other, path, { key: 'k' })];
-  await theirs.acquire();
+  const { zk, proxy, other, path, ours, remake } = await keyedLockHeldElsewhere();
   const first = track(ours.acquire());
   await settle(zk);
   proxy.hold('toClient');
   await other.delete(`${path}/k_0000000001`);
   const second = track(ours.acquire());
   await until('the second node', () => other.exists(`${path}/k_0000000002`));
-  await other.delete(path, { recursive: true });
-  await theirs.withLock(() => {});
-  await theirs.withLock(() => {});
-  const holder = await theirs.acquire();
-  expect(holder.path).toBe(`${path}/k_0000000002`);
+  const holder = await remake(2);
   proxy.release();
   await until('the first to join again', () => other.exists(`${path}/k_0000000003`));
   await settle(zk);
@@ -159,10 +155,7 @@ test("a listing that shows another client's namesake does not grant a keyed node
 });
 
 test("a keyed node is not granted while its client's delete of a namesake is on its way", async () => {
-  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
-  const path = freshPath();
-  const [ours, theirs] = [new Lock(zk, path, { key: 'k' }), new Lock(other, path, { key: 'k' })];
-  await theirs.acquire();
+  const { zk, proxy, other, path, ours, remake } = await keyedLockHeldElsewhere();
   const controller = new AbortController();
   track(ours.acquire({ signal: controller.signal }));
   await settle(zk);
@@ -171,8 +164,7 @@ test("a keyed node is not granted while its client's delete of a namesake is on 
   const checked = proxy.holdFrom(({ opcode, direction }) => opcode === Op.getData && direction === 'toClient');
   controller.abort();
   await checked;
-  await other.delete(path, { recursive: true });
-  await theirs.withLock(() => {});
+  await (await remake(0)).release();
   const next = ours.acquire();
   await until('the namesake', () => other.exists(`${path}/k_0000000001`));
   proxy.release();

@@ -23,7 +23,7 @@ function connected() {
 }
 
 const kinds = (effects) => effects.map(({ kind }) => kind);
-const traffic = (fields) => ({ sentAt: 0, silentSince: null, isLeaseInUse: false, isProbing: false, ...fields });
+const traffic = (fields) => ({ sentAt: 0, silentSince: null, isLeaseInUse: false, mayMove: false, ...fields });
 
 test('servers are tried back to back, with a growing and bounded pause between rounds', () => {
   const run = machine();
@@ -45,7 +45,7 @@ test('a server that owes an answer is left after T/2, or after T/6 if that is a 
   const run = connected();
   expect(kinds(run(5999, 'tick', traffic({ sentAt: 5999, silentSince: 0 })))).toEqual([]);
   expect(kinds(run(6000, 'tick', traffic({ silentSince: 0 })))).toEqual(['drop']);
-  expect(kinds(run(2000, 'tick', traffic({ silentSince: 0, isProbing: true })))).toEqual(['drop']);
+  expect(kinds(run(2000, 'tick', traffic({ silentSince: 0, mayMove: true })))).toEqual(['drop']);
 });
 
 test('a dropped connection resumes its session, and an expiry is announced once', () => {

@@ -90,3 +90,6 @@ export function setListeningTimer(host: Host, action: () => void, delayMs: numbe
   wait(LISTENING_SLICES);
   return { cancel: () => timer.cancel() };
 }
+
+/** How often a session looks at its clock. */
+export const TICKS_PER_TIMEOUT = 32;

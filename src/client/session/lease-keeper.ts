@@ -4,12 +4,12 @@ import { ANY_VERSION } from '../../protocol/records.js';
 import type { LeaseUser } from '../link.js';
 import type { Settings } from '../options.js';
 import { Call } from './call.js';
-import { type Instant, now } from './clock.js';
+import { type Instant, now, TICKS_PER_TIMEOUT } from './clock.js';
 import type { Host } from './host.js';
 import { Lease } from './lease.js';
 
-/** Of the session's 32 to a timeout. They are counted, and not timed, so that a stall of our own counts as one. */
-const TICKS_TO_STARVE = 5;
+/** A proof's ticks are counted, and not timed, so that a stall of our own counts as one. */
+const SLOW_TICKS = 4;
 /** A slow link would be left for ever. Each handshake would renew the session, and its nodes would block their queues. */
 const MAX_VAIN_MOVES = 2;
 
@@ -50,7 +50,7 @@ export class LeaseKeeper {
 
   /** The proof is stuck behind other requests, and the lease cannot wait for it. */
   isStarved(at: Instant): boolean {
-    if (this.#ticksUnanswered < TICKS_TO_STARVE || !this.mayMove) return false;
+    if (this.#ticksUnanswered <= SLOW_TICKS || !this.mayMove) return false;
     return this.lease.isNearlyOver(at) || this.lease.isLagging(at);
   }
 
@@ -106,12 +106,12 @@ export class LeaseKeeper {
 
   connected(sentAt: Instant, timeoutMs: number): void {
     const at = now(this.#host);
-    if (at.monotonic - sentAt.monotonic >= timeoutMs / 8) this.#vainMoves++;
+    if (at.monotonic - sentAt.monotonic >= (timeoutMs / TICKS_PER_TIMEOUT) * SLOW_TICKS) this.#vainMoves++;
     this.renew(at);
   }
 
   disconnected(): void {
-    if (this.#ticksUnanswered >= TICKS_TO_STARVE - 1) this.#vainMoves++;
+    if (this.#ticksUnanswered >= SLOW_TICKS) this.#vainMoves++;
     this.#isProbing = false;
     this.#isSyncing = false;
     this.#ticksUnanswered = 0;

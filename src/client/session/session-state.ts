@@ -35,7 +35,7 @@ export interface Traffic {
   /** A lock is held or next in line. */
   readonly isLeaseInUse: boolean;
   /** A proof is in flight, and another connection might bring it sooner. */
-  readonly isProbing: boolean;
+  readonly mayMove: boolean;
 }
 
 export type Input =
@@ -86,7 +86,7 @@ function stepConnected(state: SessionState & { kind: 'connected' }, input: Input
 
   // An unanswered probe means that the lease is running out: leave while there is time to prove it elsewhere.
   const silentMs = now - (input.silentSince ?? now);
-  if (silentMs >= session.timeoutMs / (input.isProbing ? 6 : 2)) return [state, [{ kind: 'drop', silentMs }]];
+  if (silentMs >= session.timeoutMs / (input.mayMove ? 6 : 2)) return [state, [{ kind: 'drop', silentMs }]];
   // More often than keeping the session alive would need: the lease is counted from a recent request.
   const isPingDue = now - input.sentAt >= session.timeoutMs / (input.isLeaseInUse ? 16 : 8);
   return [state, isPingDue ? [{ kind: 'ping' }] : []];

@@ -7,7 +7,7 @@ import type { Settings } from '../options.js';
 import type { Chroot } from '../paths.js';
 import type { Watch } from '../watches/table.js';
 import { Call, type Done } from './call.js';
-import { now } from './clock.js';
+import { now, TICKS_PER_TIMEOUT } from './clock.js';
 import type { Connection } from './connection.js';
 import { Dialer } from './dialer.js';
 import { Dispatcher, type DispatcherOwner } from './dispatcher.js';
@@ -18,7 +18,6 @@ import { refuseShortSession } from './lease.js';
 import type { LeaseKeeper } from './lease-keeper.js';
 import { type Effect, INITIAL, type Input, type Policy, type SessionState, step } from './session-state.js';
 
-const TICKS_PER_TIMEOUT = 32;
 const CLOSE_TIMEOUT_MS = 2000;
 const RETRY_MS = 1000;
 
@@ -230,7 +229,7 @@ export class Session implements Link, DispatcherOwner {
       sentAt: this.dispatcher.sampleSentAt,
       silentSince: connection.silentSince,
       isLeaseInUse: this.lease.isInUse,
-      isProbing: this.lease.mayMove,
+      mayMove: this.lease.mayMove,
     });
   }
 

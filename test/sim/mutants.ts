@@ -76,8 +76,8 @@ export const MUTANTS: Record<string, Mutant> = {
     '',
   ]),
   'spent-watch': mutant('does not watch its node again after someone has written to it', 'recipes/queue/own-node', [
-    "this.queue.apply({ kind: notice === 'deleted' ? 'vanished' : 'unwatched', node: this });",
-    "if (notice === 'deleted') this.queue.apply({ kind: 'vanished', node: this }); else { this.#watch = { isCancelled: true }; this.isWatched = true; }",
+    "this.queue.apply({ kind: 'unwatched', node: this });",
+    'this.#watch = { isCancelled: true }; this.isWatched = true;',
   ]),
   'blind-delete': mutant(
     "deletes a keyed name that may be someone else's by now",

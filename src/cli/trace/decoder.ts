@@ -27,14 +27,14 @@ interface Heading {
 const MAX_FRAME_BYTES = 64 * 2 ** 20;
 const NOTHING = Buffer.alloc(0);
 
-/** Decodes both directions of one connection. It only looks: what it cannot read is still for the caller to pass on. */
+/** Decodes both directions of one connection. The caller still passes on what this cannot read. */
 export class Decoder {
   readonly #splitters = { toServer: this.#splitter('toServer'), toClient: this.#splitter('toClient') };
   readonly #hasBegun = { toServer: false, toClient: false };
   /** By xid, oldest first: pings, auth packets and setWatches reuse theirs. */
   readonly #unanswered = new Map<number, { opcode: number; sentAt: number }[]>();
   #connectSentAt = 0;
-  /** A stream has no markers to find a frame by, once it has lost its place. */
+  /** A stream has no markers by which to find its place again. */
   #isOpaque = false;
   #frames: DecodedFrame[] = [];
   #now = 0;
@@ -75,7 +75,7 @@ export class Decoder {
       else heading = direction === 'toServer' ? this.#request(r) : this.#reply(r);
     });
     step(() => heading.body?.read(r));
-    // In a record that does not decode, any field may hold the bytes of another, and that may be a password.
+    // In a record that does not decode, any field may hold the bytes of a password.
     const fields = r.fields.slice(0, trusted);
     if (unreadBytes > 0) fields.push(unread(unreadBytes));
     return { direction, name: heading.name, fields, latencyMs: heading.latencyMs };

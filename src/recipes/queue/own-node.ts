@@ -294,10 +294,11 @@ export class OwnNode implements Linked<OwnNode> {
   #onChange(notice: Notice): void {
     this.#watch = undefined;
     this.isWatched = false;
-    // Curator asks a holder to let go by writing to its node. That spends the watch, so it is set again.
-    if (notice !== 'deleted') this.#recallUnwatchedDelete();
-    if (notice !== 'deleted' || this.state.kind !== 'deleting')
-      this.queue.apply({ kind: notice === 'deleted' ? 'vanished' : 'unwatched', node: this });
+    if (notice !== 'deleted') {
+      // Curator asks a holder to let go by writing to its node. That spends the watch, so it is set again.
+      this.#recallUnwatchedDelete();
+      this.queue.apply({ kind: 'unwatched', node: this });
+    } else if (this.state.kind !== 'deleting') this.queue.apply({ kind: 'vanished', node: this });
     // A keyed delete that is on its way may hit a namesake, so the node stays on the books until the reply.
     else if (!this.isKeyed || this.#deletion?.recall()) this.end();
   }

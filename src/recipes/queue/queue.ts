@@ -8,7 +8,6 @@ import type { Failure } from '../../client/errors.js';
 import type { LeaseUser, Link, LinkObserver } from '../../client/link.js';
 import { childOf } from '../../client/paths.js';
 import type { Timer } from '../../client/session/host.js';
-import { PerLink } from '../per-link.js';
 import { Ahead } from './ahead.js';
 import { Crowd } from './crowd.js';
 import { Entrance, type EntranceEvent } from './entrance.js';
@@ -19,6 +18,7 @@ import type { Listing, Other } from './listing.js';
 import { lookAhead } from './look-ahead.js';
 import { Lookout, type LookoutEvent } from './lookout.js';
 import type { NodeEvent, OwnNode, Waiter } from './own-node.js';
+import { Registry } from './registry.js';
 import { countBlockers, MAX_RUN_MS, type Rule } from './rule.js';
 import { inOneStep, isInStep, noteNews, type Stepper } from './step.js';
 
@@ -29,12 +29,11 @@ type QueueEvent =
   | { readonly kind: 'connected' | 'disconnected' | 'expired' | 'proven' | 'lapsed' | 'turnEnded' | 'stuck' }
   | { readonly kind: 'closed'; readonly failure: Failure };
 
-const queues = new PerLink<Queue>();
-/** A lock is often taken again at once, so the queue that a client emptied last stays if it is as good as new. */
-const spares = new WeakMap<Link, Queue | undefined>();
+const queues = new Registry<Queue>();
 
 export class Queue implements Stepper, LinkObserver, LeaseUser {
   readonly link: Link;
+  readonly id: string;
   /** A server path. */
   readonly directory: string;
   readonly line = new Line();
@@ -42,7 +41,6 @@ export class Queue implements Stepper, LinkObserver, LeaseUser {
   readonly matcher: NameMatcher;
   hasNews = false;
 
-  readonly #id: string;
   readonly #ahead = new Ahead();
   readonly #lookout: Lookout = new Lookout(this);
   readonly #entrance: Entrance = new Entrance(this);
@@ -61,13 +59,10 @@ export class Queue implements Stepper, LinkObserver, LeaseUser {
   static of(link: Link, directory: string, key?: string): Queue {
     // No path holds a line break, so no two locks share an id.
     const id = key === undefined ? directory : `${directory}\n${key}`;
-    let queue = queues.get(link, id);
+    let queue = queues.take(link, id);
     if (!queue) {
       queue = new Queue(link, directory, key, id);
       queues.add(link, id, queue);
-    } else if (spares.get(link) === queue) {
-      spares.set(link, undefined);
-      link.observe(queue);
     }
     return queue;
   }
@@ -80,7 +75,7 @@ export class Queue implements Stepper, LinkObserver, LeaseUser {
     this.link = link;
     this.directory = directory;
     this.matcher = new NameMatcher(key);
-    this.#id = id;
+    this.id = id;
   }
 
   apply(event: QueueEvent): void {
@@ -129,14 +124,8 @@ export class Queue implements Stepper, LinkObserver, LeaseUser {
   }
 
   #retire(): void {
-    const { link } = this;
-    const spare = spares.get(link);
-    if (spare && spare !== this && spare.line.isEmpty) queues.remove(link, spare.#id, spare);
-    const isAsNew = link.isConnected && this.#entrance.isAsNew && this.crowd.isAsNew && !this.#lookout.isAsking;
-    const stays = isAsNew && queues.get(link, this.#id) === this;
-    if (stays) link.unobserve(this);
-    else queues.remove(link, this.#id, this);
-    spares.set(link, stays ? this : undefined);
+    const isAsNew = this.#entrance.isAsNew && this.crowd.isAsNew && !this.#lookout.isAsking;
+    queues.retire(this, isAsNew && this.link.isConnected);
   }
 
   #record(event: QueueEvent): void {

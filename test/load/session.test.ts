@@ -166,6 +166,19 @@ describe('a server that throttles', () => {
     expect([proxy.frames.filter(isOp(Op.event)), proxy.connectionCount]).toEqual([[], 1]);
   });
 
+  test("the removal of a missing node's watch is sent again, though a read finds no node meanwhile", async () => {
+    const { zk, proxy } = await rig.connectProxied();
+    const path = freshPath();
+    const controller = new AbortController();
+    await zk.exists(path, { watch: () => {}, watchSignal: controller.signal });
+    const refused = proxy.fail(isOp(Op.removeWatches), THROTTLED);
+    controller.abort();
+    await Promise.all([failureOf(zk.getData(path, { watch: () => {} })), refused]);
+    await zk.create(path);
+    await settle(zk);
+    expect(proxy.frames.filter(isOp(Op.event))).toEqual([]);
+  });
+
   test('the removal of a watch is not sent again if the watch has been set anew', async () => {
     const { zk, proxy } = await rig.connectProxied();
     const { path } = await zk.create(freshPath());

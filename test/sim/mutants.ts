@@ -47,6 +47,11 @@ export const MUTANTS: Record<string, Mutant> = {
     'this.watches.notRemoved(path, type);',
     ';',
   ]),
+  'unheard-is-spent': mutant(
+    'takes a watch with no listener for spent when a read finds no node',
+    'client/watches/table',
+    ['(data?.size || children?.size)', '(data || children)'],
+  ),
   'far-never-granted': mutant('never grants over a link whose round trip is near T/16', 'client/session/lease', [
     ' && !this.#isReliefInTime(now)',
     '',

@@ -107,7 +107,6 @@ export class WatchTable {
   /** The server still has this one-shot watch, so it is removed again unless someone has come to rely on it. */
   notRemoved(path: string, type: number): void {
     const entry = this.#entryFor(path);
-    if (!entry.data) entry.isMissing = false;
     entry[type === WatcherType.DATA ? 'data' : 'children'] ??= new Set();
     this.#tidy(path, entry);
   }
@@ -222,8 +221,8 @@ export class WatchTable {
 
 /** An event comes before any reply that shows its change, unless the client may not read the node. Then none comes. */
 function missedChange({ data, children, isMissing }: PathWatches, failure: Failure | null): ChangeType | null {
-  if (data && isMissing) return !failure || failure.code === 'NO_AUTH' ? 'created' : null;
-  return (data || children) && failure?.code === 'NO_NODE' ? 'deleted' : null;
+  if (data?.size && isMissing) return !failure || failure.code === 'NO_AUTH' ? 'created' : null;
+  return (data?.size || children?.size) && failure?.code === 'NO_NODE' ? 'deleted' : null;
 }
 
 const GROUPS = ['data', 'children', 'lasting'] as const;

@@ -145,10 +145,13 @@ export const LOAD_FAULTS: Record<string, Fault> = {
       const { world, victim } = scene;
       const { zk, machine } = victim;
       if (!zk) return null;
-      const isWatchedAgain = world.chance(0.5);
+      const path = world.random.pick([BULK, '/missing']);
+      const isWatchedAgain = world.chance(0.6);
       const watchOnce = async (beforeAbort: () => void): Promise<void> => {
+        const read = world.random.pick(['exists', 'getData', 'getChildren'] as const);
         const controller = new AbortController();
-        await zk.exists(BULK, { watch: ignore, watchSignal: controller.signal }).finally(beforeAbort).catch(ignore);
+        await zk[read](path, { watch: ignore, watchSignal: controller.signal }).catch(ignore);
+        beforeAbort();
         controller.abort();
       };
       const run = async (): Promise<void> => {

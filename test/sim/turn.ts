@@ -257,7 +257,8 @@ export class Turn {
             world.healedAt > -Infinity ||
             options.maxResponseBytes !== undefined ||
             this.#stage.contest.locks.length > 2 ||
-            (this.#entry.isReader !== undefined && (world.hasStruck('burst') || world.theme.crowd === 'backlog')))
+            // Readers hold side by side, and so can use up that other half themselves.
+            (this.#entry.isReader !== undefined && this.#client.mostHeldBytes > options.maxEphemeralBytes / 2))
         );
       case 'LOCK_LOST':
         this.#checkDisturbed(`was told ${error}`);

@@ -126,6 +126,8 @@ export class Client {
   readonly closings: Promise<void>[] = [];
   /** Its holders work until then, so that a long fault finds them still at it. */
   clingsUntil = 0;
+  /** The most that the paths of its held nodes have come to at one time. */
+  mostHeldBytes = 0;
   onGrant: (() => void) | undefined;
   onKilled: (() => void) | undefined;
   readonly death = new Promise<void>((resolve) => {

@@ -68,7 +68,14 @@ export class Tenures {
     }
     const tenure = { holds, client, grant, isUnwarned: false };
     this.#current.add(tenure);
+    if (client) client.mostHeldBytes = Math.max(client.mostHeldBytes, this.#heldBytes(client));
     return tenure;
+  }
+
+  /** As the ephemeral budget counts them. */
+  #heldBytes(client: Client): number {
+    const holds = [...this.#current].flatMap((tenure) => (tenure.client === client ? tenure.holds : []));
+    return holds.reduce((bytes, { path }) => bytes + 4 + path.length, 0);
   }
 
   /** Reads `held`, and records the answer. */

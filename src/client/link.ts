@@ -5,7 +5,7 @@ import type { Failure } from './errors.js';
 import type { Chroot } from './paths.js';
 import type { Done, Priority } from './session/call.js';
 import type { Host } from './session/host.js';
-import type { Watch } from './watches/table.js';
+import type { NodeOwner, Watch } from './watches/table.js';
 
 export type { Priority };
 
@@ -58,6 +58,8 @@ export interface Link {
     /** Calls `listener` once, from a microtask in which `isPastHalf` is false. Adding it again before that does nothing. */
     whenBelowHalf(listener: () => void): void;
   };
+  /** By the paths of their nodes. An owner enters and removes itself. */
+  readonly owners: Map<string, NodeOwner>;
   whyNotConnected(): Failure;
   /** Sends on the current connection, or does nothing if there is none. */
   send<Request, Response>(

@@ -173,6 +173,26 @@ test("a keyed node is not granted while its client's delete of a namesake is on 
   expect((await other.exists(grant.path))?.czxid).toBe(grant.token);
 });
 
+test.for([
+  ['Lock', (zk, path) => new Lock(zk, path)],
+  ['keyed Lock', (zk, path) => new Lock(zk, path, { key: 'k' })],
+  ['OwnerLock', (zk, path) => new OwnerLock(zk, path, { taskId: 1 })],
+])("a %s whose own watch is spent is lost as soon as the user's watch tells of the delete", async ([, lockAt]) => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  const grant = await lockAt(zk, freshPath()).acquire();
+  await until('its watch', () => proxy.frames.some(({ opcode, request }) => opcode === Op.getData && request));
+  // A write does not spend a watch on the children.
+  const heldWhenTold = new Promise((resolve) => void zk.getChildren(grant.path, { watch: () => resolve(grant.held) }));
+  await settle(zk);
+  const rewatched = proxy.holdFrom(({ opcode, direction }) => opcode === Op.getData && direction === 'toServer');
+  await other.setData(grant.path, 'let go');
+  await rewatched;
+  await other.delete(grant.path);
+  expect(await heldWhenTold).toBe(false);
+  proxy.release();
+  await grant.release();
+});
+
 test('a run of local handoffs lets the event loop turn', async () => {
   const zk = await rig.connect();
   const lock = new Lock(zk, freshPath());

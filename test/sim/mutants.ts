@@ -84,6 +84,10 @@ export const MUTANTS: Record<string, Mutant> = {
     "this.queue.apply({ kind: 'unwatched', node: this });",
     'this.#watch = { isCancelled: true }; this.isWatched = true;',
   ]),
+  'own-watch-only': mutant("does not hear of its node's deletion by another's watch", 'client/watches/table', [
+    'this.owners.get(path)?.overheardDeletion();',
+    ';',
+  ]),
   'blind-delete': mutant(
     "deletes a keyed name that may be someone else's by now",
     'recipes/queue/own-node',

@@ -98,7 +98,10 @@ export const THEMES: Record<string, Theme> = {
     contests: ['linger'],
   },
   pauses: { weight: 10, faults: ['stalled', 'stalled', 'stalled', 'suspended', 'wall-clock-stepped'], chains: [1, 2] },
-  operator: { weight: 8, faults: ['node-written', 'node-revoked', 'node-deleted', 'backlog-full', 'delete-refused'] },
+  operator: {
+    weight: 8,
+    faults: ['node-written', 'node-revoked', 'node-deleted', 'watched-node-deleted', 'backlog-full', 'delete-refused'],
+  },
   partitions: {
     weight: 6,
     faults: ['server-isolated', 'observer-starved', 'follower-unheard'],

@@ -72,6 +72,7 @@ export class Turn {
       await call;
     } catch (error) {
       this.#note?.(`is refused: ${error}`);
+      if (String(error).includes('maxResponseBytes')) referee.progress.refusedAtLimit(this.#claim);
       if (!this.#isExpected(error, machine.monotonic() - calledAt)) {
         const failure = { worker: this.#client.index, code: codeOf(error), at: world.clock.now };
         world.history.failures.push({ ...failure, message: `${this.#id}: ${error}` });

@@ -5,7 +5,7 @@ import type { Failure } from '../errors.js';
 import type { Link, LinkObserver, Priority, Sending } from '../link.js';
 import type { Settings } from '../options.js';
 import type { Chroot } from '../paths.js';
-import type { Watch } from '../watches/table.js';
+import type { NodeOwner, Watch } from '../watches/table.js';
 import { Call, type Done } from './call.js';
 import { now, TICKS_PER_TIMEOUT } from './clock.js';
 import type { Connection } from './connection.js';
@@ -109,6 +109,10 @@ export class Session implements Link, DispatcherOwner {
 
   postpone(send: () => void, first: () => void): void {
     this.dispatcher.postpone(send, first);
+  }
+
+  get owners(): Map<string, NodeOwner> {
+    return this.dispatcher.watches.owners;
   }
 
   unwatch(watch: Watch): void {

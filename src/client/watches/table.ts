@@ -25,6 +25,14 @@ export interface Watch {
   notify(notice: Notice, path: string): void;
 }
 
+export interface NodeOwner {
+  /**
+   * Anyone's watch on the path has brought this news, and is told afterwards. An event comes before any reply that shows
+   * its change, so once a reply has shown the node, the news is not about an earlier one of that name.
+   */
+  overheardDeletion(): void;
+}
+
 /** For a read that sets the server's watch again, on behalf of those who already listen. */
 export function silentWatch(kind: 'exists' | 'children', path: string): Watch {
   return { kind, path, isBound: true, isCancelled: true, notify: ignore };
@@ -47,6 +55,7 @@ export class PathWatches {
 
 export class WatchTable {
   readonly paths = new Map<string, PathWatches>();
+  readonly owners = new Map<string, NodeOwner>();
   readonly #removeOnServer: (path: string, type: number) => void;
   #recursivePaths = 0;
   /** The parent for which the latest event was made into `childrenChanged`. The server's own may be the next frame. */
@@ -112,6 +121,7 @@ export class WatchTable {
   }
 
   dispatch(type: ChangeType, path: string): void {
+    if (type === 'deleted') this.owners.get(path)?.overheardDeletion();
     const entry = this.paths.get(path);
     const hasRecursive = this.#recursivePaths > 0;
     const isDoubled = type === 'childrenChanged' && path === this.#madeUpFor;

@@ -5,6 +5,7 @@ import type { Failure } from '../../client/errors.js';
 import type { LeaseUser, Link, LinkObserver, Priority } from '../../client/link.js';
 import { parentOf } from '../../client/paths.js';
 import type { Timer } from '../../client/session/host.js';
+import type { NodeOwner } from '../../client/watches/table.js';
 import { multi } from '../../protocol/multi.js';
 import { sendBarrier } from '../await-lost-writes.js';
 import type { Holder } from '../grant.js';
@@ -26,7 +27,7 @@ const REENTERS_LOST_GRANT: Failure = {
 };
 const slots = new PerLink<OwnerSlot>();
 
-export class OwnerSlot implements LinkObserver, LeaseUser {
+export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
   readonly probePath: string;
   readonly #link: Link;
   readonly #path: string;
@@ -44,6 +45,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
     this.#lookout = new Lookout(link, path, (event) => this.#apply(event));
     this.#state = new OwnerState(link, this.#lookout);
     slots.add(link, path, this);
+    link.owners.set(path, this);
   }
 
   enter(waiter: OwnerWaiter): void {
@@ -214,6 +216,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
     this.#state.moveTo({ kind: 'none' });
     this.#lookout.stop();
     slots.remove(this.#link, this.#path, this);
+    if (this.#link.owners.get(this.#path) === this) this.#link.owners.delete(this.#path);
   }
 
   // What the link tells.
@@ -233,6 +236,10 @@ export class OwnerSlot implements LinkObserver, LeaseUser {
 
   closed(failure: Failure): void {
     this.#apply({ kind: 'closed', failure });
+  }
+
+  overheardDeletion(): void {
+    if (this.#state.stage.kind === 'held' && this.#lookout.view.kind === 'reading') this.#apply({ kind: 'deleted' });
   }
 
   leaseProven(): void {

@@ -11,7 +11,7 @@
 import type { Failure } from '../../client/errors.js';
 import type { Link, Priority, Sending } from '../../client/link.js';
 import { childOf } from '../../client/paths.js';
-import type { Notice, Watch } from '../../client/watches/table.js';
+import type { NodeOwner, Notice, Watch } from '../../client/watches/table.js';
 import type { CreateRequest } from '../../protocol/bodies.js';
 import { remove } from '../../protocol/operations.js';
 import { createForOrigin, type Origin } from '../../protocol/origin.js';
@@ -71,7 +71,7 @@ export interface NodeQueue {
   apply(event: NodeEvent): void;
 }
 
-export class OwnNode implements Linked<OwnNode> {
+export class OwnNode implements Linked<OwnNode>, NodeOwner {
   previous: OwnNode | null = null;
   next: OwnNode | null = null;
   readonly queue: NodeQueue;
@@ -182,6 +182,7 @@ export class OwnNode implements Linked<OwnNode> {
     this.name = path.slice(childOf(this.queue.directory, '').length);
     this.sequence = Number.parseInt(this.name.slice(prefix.length), 10);
     this.czxid = czxid;
+    this.queue.link.owners.set(path, this);
     if (this.sequence < 0 || this.sequence >= SEQUENCE_LIMIT) this.waiter?.failed(SEQUENCE_EXHAUSTED);
     if (this.waiter) this.moveTo({ kind: 'waiting' });
     else this.#unwant(false);
@@ -208,6 +209,8 @@ export class OwnNode implements Linked<OwnNode> {
 
   end(): void {
     if (this.state.kind === 'ended') return;
+    const { owners } = this.queue.link;
+    if (owners.get(this.path) === this) owners.delete(this.path);
     // The name may be someone else's by the time that a waiting delete goes out.
     if (this.state.kind === 'deleting') this.#deletion?.recall();
     if (this.#watch) this.queue.link.unwatch(this.#watch);
@@ -289,6 +292,10 @@ export class OwnNode implements Linked<OwnNode> {
     };
     const notify = setsWatch ? (notice: Notice): void => this.#onChange(notice) : undefined;
     this.#watch = readOrigin(this.queue.link, this.path, priority, onReply, notify) ?? this.#watch;
+  }
+
+  overheardDeletion(): void {
+    if (this.waiter && !this.isWatched) this.queue.apply({ kind: 'vanished', node: this });
   }
 
   #onChange(notice: Notice): void {

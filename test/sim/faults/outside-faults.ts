@@ -1,4 +1,5 @@
 // What an operator or another program may do to sessions and nodes, behind their owners' backs.
+import { ignore } from '../../../src/client/callbacks.js';
 import { entry, multi } from '../../../src/protocol/multi.js';
 import { closeSession, create, remove, setACL, setData } from '../../../src/protocol/operations.js';
 import { ANY_VERSION, CreateMode, OPEN_ACL, Permission } from '../../../src/protocol/records.js';
@@ -56,6 +57,23 @@ export const OUTSIDE_FAULTS: Record<string, Fault> = {
       ensemble.submit(session, closeSession.opcode, null);
       cling(scene, 50);
       return 0;
+    },
+  },
+
+  /** The news comes by a watch of the user's, perhaps before the holder has set its own. */
+  'watched-node-deleted': {
+    disturbs: 'all',
+    recordedAs: 'node-deleted',
+    strike(scene) {
+      const { world, victim } = scene;
+      const path = nodeOfVictim(scene);
+      if (!path?.includes('/locks/')) return null;
+      const { loop, route } = victim.machine;
+      const delayMs = route.latencyMs + world.between(0, 2);
+      loop.postFirst(() => void victim.zk?.getData(path.slice(world.chroot.length), { watch: ignore }).catch(ignore));
+      world.clock.after(delayMs, () => world.ensemble.submit(OPERATOR, remove.opcode, { path, version }));
+      cling(scene, delayMs + 20);
+      return delayMs;
     },
   },
 

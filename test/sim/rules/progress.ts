@@ -50,6 +50,11 @@ export class Progress {
     }
   }
 
+  /** A queue that is too long to list is answered with an error, and stays so for as long as a crowd keeps coming. */
+  refusedAtLimit({ locks }: Claim): void {
+    for (const lock of locks) if (this.#idleSince.has(lock)) this.#idleSince.set(lock, this.#world.clock.now);
+  }
+
   /** For a call that waits for no holder, or only until `allowanceMs` has passed. */
   async settles<Result>(who: string, what: string, call: Promise<Result>, allowanceMs = 0): Promise<Result> {
     const key = { who, what };

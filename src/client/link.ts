@@ -5,7 +5,7 @@ import type { Failure } from './errors.js';
 import type { Chroot } from './paths.js';
 import type { Done, Priority } from './session/call.js';
 import type { Host } from './session/host.js';
-import type { NodeOwner, Watch } from './watches/table.js';
+import type { NodeOwners, Watch } from './watches/table.js';
 
 export type { Priority };
 
@@ -58,8 +58,7 @@ export interface Link {
     /** Calls `listener` once, from a microtask in which `isPastHalf` is false. Adding it again before that does nothing. */
     whenBelowHalf(listener: () => void): void;
   };
-  /** By the paths of their nodes. An owner enters and removes itself. */
-  readonly owners: Map<string, NodeOwner>;
+  readonly owners: NodeOwners;
   whyNotConnected(): Failure;
   /** Sends on the current connection, or does nothing if there is none. */
   send<Request, Response>(
@@ -69,7 +68,7 @@ export interface Link {
     watch?: Watch,
     priority?: Priority,
   ): Sending;
-  /** Like `send`, for a request that another client waits for. It is written now, and not at the end of the turn. */
+  /** Like `send`, for a request that a grant waits for, here or elsewhere. It is written now, and not at the end of the turn. */
   sendAtOnce<Request, Response>(
     op: Operation<Request, Response>,
     request: Request,

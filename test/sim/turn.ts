@@ -72,7 +72,7 @@ export class Turn {
       await call;
     } catch (error) {
       this.#note?.(`is refused: ${error}`);
-      if (String(error).includes('maxResponseBytes')) referee.progress.refusedAtLimit(this.#claim);
+      if (namesReceiveLimit(error)) referee.progress.refusedAtLimit(this.#claim);
       if (!this.#isExpected(error, machine.monotonic() - calledAt)) {
         const failure = { worker: this.#client.index, code: codeOf(error), at: world.clock.now };
         world.history.failures.push({ ...failure, message: `${this.#id}: ${error}` });
@@ -248,7 +248,7 @@ export class Turn {
       case 'PROTOCOL_ERROR':
         // The checker allows T for a garbled frame to be read, and a pause may outlast that.
         if (this.#wasGarbledBeforePause()) return true;
-        return options.maxResponseBytes !== undefined && String(error).includes('maxResponseBytes');
+        return options.maxResponseBytes !== undefined && namesReceiveLimit(error);
       // Half of the budget is kept for first waiters, and that is enough for them unless they need many nodes.
       case 'SESSION_FULL':
         return (
@@ -298,4 +298,8 @@ export class Turn {
 
 function isLapse({ signal }: Grant): boolean {
   return String(signal.reason).includes('could not be proven alive');
+}
+
+function namesReceiveLimit(error: unknown): boolean {
+  return String(error).includes('maxResponseBytes');
 }

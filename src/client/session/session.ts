@@ -5,7 +5,7 @@ import type { Failure } from '../errors.js';
 import type { Link, LinkObserver, Priority, Sending } from '../link.js';
 import type { Settings } from '../options.js';
 import type { Chroot } from '../paths.js';
-import type { NodeOwner, Watch } from '../watches/table.js';
+import type { NodeOwners, Watch } from '../watches/table.js';
 import { Call, type Done } from './call.js';
 import { now, TICKS_PER_TIMEOUT } from './clock.js';
 import type { Connection } from './connection.js';
@@ -111,7 +111,7 @@ export class Session implements Link, DispatcherOwner {
     this.dispatcher.postpone(send, first);
   }
 
-  get owners(): Map<string, NodeOwner> {
+  get owners(): NodeOwners {
     return this.dispatcher.watches.owners;
   }
 

@@ -33,6 +33,14 @@ export interface NodeOwner {
   overheardDeletion(): void;
 }
 
+/** By the paths of their nodes. An owner enters and removes itself. */
+export class NodeOwners extends Map<string, NodeOwner> {
+  /** The path may have a later owner by now. */
+  remove(path: string, owner: NodeOwner): void {
+    if (this.get(path) === owner) this.delete(path);
+  }
+}
+
 /** For a read that sets the server's watch again, on behalf of those who already listen. */
 export function silentWatch(kind: 'exists' | 'children', path: string): Watch {
   return { kind, path, isBound: true, isCancelled: true, notify: ignore };
@@ -55,7 +63,7 @@ export class PathWatches {
 
 export class WatchTable {
   readonly paths = new Map<string, PathWatches>();
-  readonly owners = new Map<string, NodeOwner>();
+  readonly owners = new NodeOwners();
   readonly #removeOnServer: (path: string, type: number) => void;
   #recursivePaths = 0;
   /** The parent for which the latest event was made into `childrenChanged`. The server's own may be the next frame. */

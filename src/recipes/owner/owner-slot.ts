@@ -216,7 +216,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
     this.#state.moveTo({ kind: 'none' });
     this.#lookout.stop();
     slots.remove(this.#link, this.#path, this);
-    if (this.#link.owners.get(this.#path) === this) this.#link.owners.delete(this.#path);
+    this.#link.owners.remove(this.#path, this);
   }
 
   // What the link tells.

@@ -209,8 +209,7 @@ export class OwnNode implements Linked<OwnNode>, NodeOwner {
 
   end(): void {
     if (this.state.kind === 'ended') return;
-    const { owners } = this.queue.link;
-    if (owners.get(this.path) === this) owners.delete(this.path);
+    this.queue.link.owners.remove(this.path, this);
     // The name may be someone else's by the time that a waiting delete goes out.
     if (this.state.kind === 'deleting') this.#deletion?.recall();
     if (this.#watch) this.queue.link.unwatch(this.#watch);

@@ -115,9 +115,9 @@ export const MUTANTS: Record<string, Mutant> = {
     'client/session/dispatcher',
     ['this.#postponed = send;\n    first();', 'first(); this.#postponed = send;'],
   ),
-  'short-roll-call': mutant('takes the nearest node for gone when it lists the queue again', 'recipes/queue/lookout', [
-    'others.at(-1)?.sequence',
-    'others.at(-2)?.sequence',
+  'short-roll-call': mutant('takes the nearest node for gone when it lists the queue again', 'recipes/queue/listing', [
+    'sequence <= (this.#through ?? this.#line',
+    'sequence !== this.#through && sequence <= (this.#through ?? this.#line',
   ]),
   'endless-questions': mutant('never sees the end of its questions about the nodes ahead', 'recipes/queue/lookout', [
     '--this.#unanswered === 0',

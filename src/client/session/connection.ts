@@ -41,8 +41,6 @@ export class Connection {
   readonly server: string;
   /** When the current or latest batch was opened, which is no later than its write. */
   sentAt: Instant;
-  /** When the latest chunk was read, which is no earlier than its arrival. */
-  readAt: Instant;
   /** Like `readAt`, but events do not count: they do not show that the server hears us. */
   answeredAt: Instant;
   /** The latest xid given out. */
@@ -59,8 +57,11 @@ export class Connection {
   readonly #frames: FrameSplitter;
   readonly #maxResponseBytes: number;
   readonly #inFlight = new Fifo<Call>();
+  #readAt: Instant | null = null;
   #phase: 'handshake' | 'open' | 'closed' = 'handshake';
   #isFlushScheduled = false;
+  /** A chunk is being handled. What its end finds unscheduled in the batch is written then. */
+  #isReading = false;
   /** The server is not to blame for a stall of our own: not before a batch is written, and not after. */
   #blamelessUntil = 0;
   /** Since the latest read or ordinary write. So a loop that releases a thousand locks makes two writes. */
@@ -71,7 +72,6 @@ export class Connection {
     this.listener = listener;
     this.#host = settings.host;
     this.sentAt = now(this.#host);
-    this.readAt = this.sentAt;
     this.answeredAt = this.sentAt;
     this.server = formatEndpoint(endpoint);
     this.#writer = new Writer(settings.maxRequestBytes);
@@ -85,6 +85,12 @@ export class Connection {
         this.listener.room();
       },
     });
+  }
+
+  /** No earlier than the arrival of the latest chunk. An event needs no time, and a handoff need not wait for the clocks. */
+  get readAt(): Instant {
+    this.#readAt ??= now(this.#host);
+    return this.#readAt;
   }
 
   get localAddress(): string {
@@ -129,7 +135,7 @@ export class Connection {
       this.#hasHurried = true;
       this.#flush();
     } else if (this.#writer.length >= FLUSH_BYTES) this.#flush();
-    else if (!this.#isFlushScheduled) {
+    else if (!this.#isFlushScheduled && !(this.#isReading && isLookup(call))) {
       this.#isFlushScheduled = true;
       // Every task that is woken in this turn shares the write.
       this.#host.afterMicrotasks(this.#scheduledFlush);
@@ -161,8 +167,9 @@ export class Connection {
   }
 
   #onChunk(bytes: Buffer, length: number): void {
-    this.readAt = now(this.#host);
+    this.#readAt = null;
     this.#hasHurried = false;
+    this.#isReading = true;
     try {
       this.#frames.push(bytes, length);
     } catch (cause) {
@@ -172,9 +179,12 @@ export class Connection {
           ? `a frame of ${cause.length} bytes is over the receive limit of ${this.#maxResponseBytes} (maxResponseBytes)`
           : cause.message;
       this.close({ code: 'PROTOCOL_ERROR', reason: `unreadable reply: ${problem}`, cause });
+    } finally {
+      this.#isReading = false;
+      if (!this.#isFlushScheduled) this.#flush();
     }
     if (this.#frames.isMidFrame) this.answeredAt = this.readAt;
-    this.window.measure(this.readAt);
+    if (this.#readAt) this.window.measure(this.#readAt);
     if (this.#phase === 'open') this.listener.room();
   }
 
@@ -225,6 +235,11 @@ export class Connection {
     this.listener.reply(refused, serverError(err), undefined, -1n);
     this.drop(`the server does not know ${refused.op.name}`);
   }
+}
+
+/** A recipe asks this because of what it has just read, so there is no task to wait for that might share the write. */
+function isLookup({ lane, op }: Call): boolean {
+  return lane === 'urgent' && !op.isWrite;
 }
 
 /**

@@ -3,7 +3,7 @@
 // Numbers only rise, so a listing that shows our node lists everyone who can ever be ahead of it. From then on the
 // list only shrinks, and the event that empties it is the grant. There is one exception: a Curator writer that
 // downgrades adds a reader with its own number. When such a writer goes, all is forgotten and listed again.
-import type { Other } from './listing.js';
+import type { Listing, Other } from './listing.js';
 import type { OwnNode } from './own-node.js';
 
 export class Ahead {
@@ -39,12 +39,11 @@ export class Ahead {
     return front.rule.mode === 'shared' ? this.#writersBefore : this.#before;
   }
 
-  learn(others: ReadonlyMap<string, Other>, knownThrough: number, listingSize: number): void {
+  learn(listing: Listing, knownThrough: number): void {
     this.forget();
-    for (const other of others.values()) if (other.sequence <= knownThrough) this.#behind.push(other);
-    if (this.#behind.length > 1) this.#behind.sort(lastFirst);
+    this.#behind = listing.othersThrough(knownThrough);
     this.#knownThrough = knownThrough;
-    this.listingSize = listingSize;
+    this.listingSize = listing.size;
   }
 
   /**
@@ -69,14 +68,13 @@ export class Ahead {
     if (other.mayDowngrade) this.forget();
   }
 
-  /** All the others before our first waiter are still there. */
-  strikeAll(gone: readonly Other[], listingSize: number): void {
-    const struck = new Set(gone);
-    this.#before = this.#before.filter((other) => !struck.has(other));
-    this.#writersBefore = this.#writersBefore.filter((other) => !struck.has(other));
+  /** Those that it does not lack are still there. */
+  strikeAbsent(rollCall: Listing): void {
+    if (this.#before.some((other) => other.mayDowngrade && rollCall.lacks(other))) this.forget();
+    this.#before = this.#before.filter((other) => !rollCall.lacks(other));
+    this.#writersBefore = this.#before.filter(({ isReader }) => !isReader);
     this.isStale = false;
-    this.listingSize = listingSize;
-    if (gone.some(({ mayDowngrade }) => mayDowngrade)) this.forget();
+    this.listingSize = rollCall.size;
   }
 
   forget(): void {
@@ -87,10 +85,6 @@ export class Ahead {
     this.#writersBefore = [];
     this.isStale = false;
   }
-}
-
-function lastFirst(a: Other, b: Other): number {
-  return b.sequence - a.sequence;
 }
 
 /** In place, and from the end. On the way to a grant, `findLast` and `splice` cost several times as much. */

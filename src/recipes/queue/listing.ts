@@ -11,6 +11,12 @@ export interface Other {
   readonly mayDowngrade: boolean;
 }
 
+interface Contender extends Other {
+  isOurs: boolean;
+}
+
+type Named = Pick<Other, 'name' | 'sequence'>;
+
 /** One pass over a directory's children. Only the contenders up to our last node become strings. */
 export class Listing implements NameVisitor {
   /** How many children there are, contenders or not. */
@@ -19,8 +25,9 @@ export class Listing implements NameVisitor {
   isOverflowed = false;
   /** Read only for a keyed lock, whose names come again in a new directory. A node from before it is not listed. */
   directoryCzxid: bigint | null = null;
-  /** Ours are among them, until the reader takes them out. */
-  readonly contenders = new Map<string, Other>();
+  /** They are found by their numbers, since hashing their names would cost more than reading them. */
+  readonly #contenders: Contender[] = [];
+  #isSorted = true;
   readonly #matcher: NameMatcher;
   readonly #line: Line;
   readonly #through: number | undefined;
@@ -41,7 +48,48 @@ export class Listing implements NameVisitor {
     // Every create that went before this listing has had its reply by now.
     else if (sequence <= (this.#through ?? this.#line.live.last?.sequence ?? -1)) {
       const name = bytes.toString('utf8', start, end);
-      this.contenders.set(name, { name, sequence, isReader: role === 'reader', mayDowngrade });
+      this.#contenders.push({ name, sequence, isReader: role === 'reader', mayDowngrade, isOurs: false });
+      this.#isSorted = this.#contenders.length === 1;
     }
+  }
+
+  /** Whether the node was looked for, and is not there. */
+  lacks(node: Named): boolean {
+    return node.sequence <= (this.#through ?? -1) && !this.#find(node);
+  }
+
+  /** Takes a node of ours out of the listing. False if it is not there. */
+  claim(node: Named): boolean {
+    const contender = this.#find(node);
+    if (contender) contender.isOurs = true;
+    return contender !== undefined;
+  }
+
+  /** The unclaimed contenders up to this number, the last one first. */
+  othersThrough(last: number): Other[] {
+    return this.#lastFirst().filter(({ isOurs, sequence }) => !isOurs && sequence <= last);
+  }
+
+  #find({ name, sequence }: Named): Contender | undefined {
+    const contenders = this.#lastFirst();
+    let low = 0;
+    for (let high = contenders.length; low < high; ) {
+      const middle = (low + high) >> 1;
+      if ((contenders[middle] as Contender).sequence > sequence) low = middle + 1;
+      else high = middle;
+    }
+    // A writer that downgrades has two nodes with one number.
+    for (; low < contenders.length; low++) {
+      const contender = contenders[low] as Contender;
+      if (contender.sequence !== sequence) break;
+      if (contender.name === name && !contender.isOurs) return contender;
+    }
+    return undefined;
+  }
+
+  #lastFirst(): Contender[] {
+    if (!this.#isSorted) this.#contenders.sort((a, b) => b.sequence - a.sequence);
+    this.#isSorted = true;
+    return this.#contenders;
   }
 }

@@ -24,7 +24,7 @@ export function lookAhead(front: OwnNode, line: Line, ahead: Ahead, lookout: Loo
   }
   // We watch the nearest two. When the further one goes, the nearer one is about to hold, and while it works we
   // make sure that all before it have gone. Its delete is then our grant, with no request in between.
-  else if (!ahead.isStale || others.length <= 2) lookout.watch(others.slice(-2));
-  else if (ahead.listingSize < SHORT_LISTING + others.length * NAMES_PER_QUESTION) lookout.callRoll([...others]);
+  else if (!ahead.isStale || others.length <= 2) lookout.watchNearestTwo(others);
+  else if (ahead.listingSize < SHORT_LISTING + others.length * NAMES_PER_QUESTION) lookout.callRoll(others);
   else lookout.askAfter(others.filter(({ name }) => !lookout.vouchesFor(name)).reverse());
 }

@@ -14,7 +14,7 @@ import { Listing, type Other } from './listing.js';
 export type LookoutEvent =
   | { readonly kind: 'listed'; readonly listing: Listing; readonly failure: Failure | null }
   | { readonly kind: 'gone'; readonly name: string }
-  | { readonly kind: 'rollCalled'; readonly gone: readonly Other[]; readonly size: number }
+  | { readonly kind: 'rollCalled'; readonly listing: Listing }
   /** The last of a round of questions is answered, or a watch is confirmed, refused or spent. */
   | { readonly kind: 'answered' | 'watchChanged' };
 
@@ -68,7 +68,7 @@ export class Lookout {
     const listing = new Listing(matcher, line);
     const sight: Sight = { name: null, watch: undefined, failure: undefined };
     if (watchesDirectory) {
-      this.watch([]);
+      this.watchNobody();
       this.#sights = [sight];
       sight.watch = boundWatch('children', directory, () => this.#spend(sight, { kind: 'watchChanged' }));
     }
@@ -105,28 +105,37 @@ export class Lookout {
     const listing = new Listing(matcher, line, others.at(-1)?.sequence);
     const onReply = (failure: Failure | null): void => {
       if (link.isConnected) this.#unanswered--;
-      if (failure) this.#queue.apply({ kind: 'listed', listing, failure });
-      else {
-        const gone = others.filter(({ name }) => !listing.contenders.has(name));
-        this.#queue.apply({ kind: 'rollCalled', gone, size: listing.size });
-      }
+      this.#queue.apply(failure ? { kind: 'listed', listing, failure } : { kind: 'rollCalled', listing });
     };
     this.#unanswered++;
-    link.send(visitChildren(listing), { path: directory, watch: false }, onReply, undefined, 'urgent');
+    // In a quick queue the grant waits for this answer.
+    link.sendAtOnce(visitChildren(listing), { path: directory, watch: false }, onReply, 'urgent');
   }
 
   /** Keeps the watches that are still wanted, sets the missing ones, and removes the rest. */
-  watch(others: readonly Other[]): void {
-    const before = this.#sights;
-    if (before.length + others.length === 0) return;
-    if (others.length === before.length && others.every(({ name }, index) => name === before[index]?.name)) return;
-    this.#sights = others.map(({ name }) => this.#sightOf(name) ?? this.#watchNode(name));
-    for (const sight of before) if (sight.watch && !this.#sights.includes(sight)) this.#queue.link.unwatch(sight.watch);
+  watchNearestTwo(others: readonly Other[]): void {
+    const sights: Sight[] = [];
+    for (let index = Math.max(others.length - 2, 0); index < others.length; index++) {
+      const { name } = others[index] as Other;
+      sights.push(this.#sightOf(name) ?? this.#watchNode(name));
+    }
+    this.#keepOnly(sights);
+  }
+
+  watchNobody(): void {
+    if (this.#sights.length > 0) this.#keepOnly([]);
   }
 
   disconnected(): void {
     this.#sights = [];
     this.#unanswered = 0;
+  }
+
+  #keepOnly(sights: Sight[]): void {
+    const before = this.#sights;
+    this.#sights = sights;
+    for (const sight of before)
+      if (sight.watch && !sights.some((kept) => kept === sight)) this.#queue.link.unwatch(sight.watch);
   }
 
   #sightOf(name: string | null): Sight | undefined {
@@ -148,7 +157,8 @@ export class Lookout {
         else if (!link.isConnected) this.#sights = [{ name, watch: undefined, failure }];
         else {
           sight.failure = failure ?? (stat.ephemeralOwner === 0n ? NOT_EPHEMERAL : null);
-          this.#queue.apply({ kind: 'watchChanged' });
+          // That the node is still there is news only to a try.
+          if (sight.failure || this.#queue.line.tries.size > 0) this.#queue.apply({ kind: 'watchChanged' });
         }
       },
       // Only a delete frees the way. Any other event just spends the watch.

@@ -164,7 +164,7 @@ export class Queue implements Stepper, LinkObserver, LeaseUser {
         if (this.#ahead.isStale) this.#beginRun(false);
         break;
       case 'rollCalled':
-        this.#ahead.strikeAll(event.gone, event.size);
+        this.#ahead.strikeAbsent(event.listing);
         break;
       case 'answered':
         this.#ahead.isStale = false;
@@ -230,8 +230,9 @@ export class Queue implements Stepper, LinkObserver, LeaseUser {
     waiter?.displaced(reason);
   }
 
-  #recordListing({ contenders, size, isOverflowed, directoryCzxid }: Listing, failure: Failure | null): void {
+  #recordListing(listing: Listing, failure: Failure | null): void {
     const { line } = this;
+    const { isOverflowed, directoryCzxid } = listing;
     const fault = failure?.code === 'NO_NODE' ? null : (failure ?? (isOverflowed ? SEQUENCE_EXHAUSTED : null));
     if (fault) {
       for (const node of line.inState('waiting')) node.waiter?.failed(fault);
@@ -244,17 +245,17 @@ export class Queue implements Stepper, LinkObserver, LeaseUser {
       const { kind } = node.state;
       const isOutdated = directoryCzxid !== null && node.czxid < directoryCzxid;
       if (kind === 'waiting' || kind === 'holding') {
-        if (isOutdated || !contenders.delete(node.name)) missing.push(node);
+        if (isOutdated || !listing.claim(node)) missing.push(node);
       } else if (isOutdated) {
         // Its delete is behind the listing, and may yet remove a namesake that is ours.
         if (kind === 'deleting') vouches = false;
       }
       // A node that we gave up guards no work, so it blocks none of ours.
-      else if (kind !== 'refused') contenders.delete(node.name);
+      else if (kind !== 'refused') listing.claim(node);
     }
     for (const node of missing) this.#recordVanished(node, 'deleted');
     if (!line.live.first) return;
-    this.#ahead.learn(contenders, knownThrough, size);
+    this.#ahead.learn(listing, knownThrough);
     this.#isJustListed = vouches;
   }
 
@@ -271,7 +272,7 @@ export class Queue implements Stepper, LinkObserver, LeaseUser {
       const isOverdue = this.#runSince !== null && link.host.monotonic() - this.#runSince > MAX_RUN_MS;
       while (!isOverdue && line.front && this.#admitOrBlock(line.front));
       if (line.front && !this.#lookout.isAsking) line.front.step();
-      if (!line.front) this.#lookout.watch([]);
+      if (!line.front) this.#lookout.watchNobody();
       else if (this.#runSince === null && !this.#lookout.isAsking && !this.#entrance.isSearching) {
         lookAhead(line.front, line, this.#ahead, this.#lookout);
       }

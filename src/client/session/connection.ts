@@ -60,8 +60,8 @@ export class Connection {
   #readAt: Instant | null = null;
   #phase: 'handshake' | 'open' | 'closed' = 'handshake';
   #isFlushScheduled = false;
-  /** A chunk is being handled. What its end finds unscheduled in the batch is written then. */
-  #isReading = false;
+  /** A chunk is being handled, and has no reply that a task awaits. So nothing is likely to share a write with a lookup. */
+  #isInQuietChunk = false;
   /** The server is not to blame for a stall of our own: not before a batch is written, and not after. */
   #blamelessUntil = 0;
   /** Since the latest read or ordinary write. So a loop that releases a thousand locks makes two writes. */
@@ -135,12 +135,15 @@ export class Connection {
       this.#hasHurried = true;
       this.#flush();
     } else if (this.#writer.length >= FLUSH_BYTES) this.#flush();
-    else if (!this.#isFlushScheduled && !(this.#isReading && isLookup(call))) {
-      this.#isFlushScheduled = true;
-      // Every task that is woken in this turn shares the write.
-      this.#host.afterMicrotasks(this.#scheduledFlush);
-    }
+    else if (!(this.#isInQuietChunk && isLookup(call))) this.#scheduleFlush();
     this.window.sent(call, requestBytes);
+  }
+
+  /** Every task that is woken in this turn shares the write. */
+  #scheduleFlush(): void {
+    if (this.#isFlushScheduled || this.#writer.length === 0) return;
+    this.#isFlushScheduled = true;
+    this.#host.afterMicrotasks(this.#scheduledFlush);
   }
 
   #flush(): void {
@@ -169,7 +172,7 @@ export class Connection {
   #onChunk(bytes: Buffer, length: number): void {
     this.#readAt = null;
     this.#hasHurried = false;
-    this.#isReading = true;
+    this.#isInQuietChunk = true;
     try {
       this.#frames.push(bytes, length);
     } catch (cause) {
@@ -180,8 +183,9 @@ export class Connection {
           : cause.message;
       this.close({ code: 'PROTOCOL_ERROR', reason: `unreadable reply: ${problem}`, cause });
     } finally {
-      this.#isReading = false;
-      if (!this.#isFlushScheduled) this.#flush();
+      if (!this.#isInQuietChunk) this.#scheduleFlush();
+      else if (!this.#isFlushScheduled) this.#flush();
+      this.#isInQuietChunk = false;
     }
     if (this.#frames.isMidFrame) this.answeredAt = this.readAt;
     if (this.#readAt) this.window.measure(this.#readAt);
@@ -221,6 +225,7 @@ export class Connection {
     const isSkipped = this.skipsBoundReads && call.isBound && !call.op.isWrite && call.lane !== 'ahead';
     const response = err === 0 && !isSkipped ? call.op.response.read(frame) : undefined;
     this.#inFlight.shift();
+    if (call.lane === 'ordinary') this.#isInQuietChunk = false;
     this.window.answered(call, length, this.readAt);
     this.answeredAt = this.readAt;
     this.listener.reply(call, err === 0 ? null : serverError(err), response, zxid);
@@ -237,7 +242,7 @@ export class Connection {
   }
 }
 
-/** A recipe asks this because of what it has just read, so there is no task to wait for that might share the write. */
+/** A recipe's read of its queue. One that a chunk calls for is seen to when that chunk ends. */
 function isLookup({ lane, op }: Call): boolean {
   return lane === 'urgent' && !op.isWrite;
 }

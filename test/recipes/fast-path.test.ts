@@ -31,6 +31,13 @@ describe.each([
     expect([create.opcode, list.opcode, list.chunk, rest]).toEqual([Op.create2, listing, create.chunk, []]);
   });
 
+  test('a join is not written before its caller yields, so a caller that blocks or exits first leaves no node', async () => {
+    const { zk, proxy, lock } = await setUp();
+    await Promise.all([lock.acquire(), zk.exists('/')]);
+    const [create, , exists] = requestsOf(proxy.frames);
+    expect([exists.opcode, exists.chunk]).toEqual([Op.exists, create.chunk]);
+  });
+
   test.each([1, 50])(
     'at depth %i no request lies between the event and the grant, and a release wakes at most two',
     async (depth) => {

@@ -60,11 +60,11 @@ export class Connection {
   #readAt: Instant | null = null;
   #phase: 'handshake' | 'open' | 'closed' = 'handshake';
   #isFlushScheduled = false;
-  /** A chunk is being handled, and has no reply that a task awaits. So nothing is likely to share a write with a lookup. */
+  /** A chunk is being handled, and has answered no ordinary call, whose caller might send more in this turn. */
   #isInQuietChunk = false;
   /** The server is not to blame for a stall of our own: not before a batch is written, and not after. */
   #blamelessUntil = 0;
-  /** Since the latest read or ordinary write. So a loop that releases a thousand locks makes two writes. */
+  /** By a write, since the latest chunk or scheduled flush. So a loop that releases a thousand locks makes two writes. */
   #hasHurried = false;
 
   /** `address` is one of the IP addresses of the endpoint's host. */
@@ -132,7 +132,7 @@ export class Connection {
     this.#inFlight.push(call);
     const requestBytes = this.#writer.length - batchBytes;
     if (call.isHurried && !this.#hasHurried) {
-      this.#hasHurried = true;
+      this.#hasHurried = call.op.isWrite;
       this.#flush();
     } else if (this.#writer.length >= FLUSH_BYTES) this.#flush();
     else if (!(this.#isInQuietChunk && isLookup(call))) this.#scheduleFlush();

@@ -83,10 +83,7 @@ export class Lookout {
     const operation: Operation<ReadRequest, Origin | null> = matcher.isKeyed
       ? visitChildrenForOrigin(listing)
       : visitChildren(listing);
-    const request = { path: directory, watch: false };
-    // It follows its create, so the join's write is complete.
-    if (priority === 'join') link.sendAtOnce(operation, request, onReply, priority);
-    else link.send(operation, request, onReply, sight.watch, priority);
+    link.send(operation, { path: directory, watch: false }, onReply, sight.watch, priority);
   }
 
   /** Asks in one write whether these nodes are still there. An unreadable one counts as there. */

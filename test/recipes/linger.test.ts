@@ -61,9 +61,12 @@ test.each([
 });
 
 test("another client's try finds an idle lock taken, and so frees it", async () => {
-  const { path } = await idleLock();
+  const { proxy, path } = await idleLock();
   const other = await rig.connect();
+  // Otherwise the idle node's delete could pass the try's listing, and the lock would really be free.
+  proxy.hold('toClient');
   expect(await new Lock(other, path).tryAcquire()).toBeNull();
+  proxy.release();
   await untilChildren(other, path, 0);
 });
 

@@ -1,5 +1,5 @@
 // Clients of an observer that reaches the leader through a follower, so that a touch of a session takes two hops.
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFailed, test } from 'vitest';
 import { Lock } from '../../src/index.js';
 import { type Ensemble, type Member, startEnsemble } from '../rig/ensemble.js';
 import { Op } from '../rig/proxy.js';
@@ -40,8 +40,12 @@ test('at four ticks a holder hears first, when its link stalls and then its foll
     grants.push(grant);
     overlaps.push(new Lock(rival, path).withLock(() => grant.held));
   }
-  const next = (opcode, direction) =>
-    observer.proxy.nextFrame((frame) => frame.opcode === opcode && frame.direction === direction);
+  let awaited = '';
+  onTestFailed(() => console.error(`the test was waiting for ${awaited}`));
+  const next = (opcode, direction) => {
+    awaited = `a probe's frame ${direction}`;
+    return observer.proxy.nextFrame((frame) => frame.opcode === opcode && frame.direction === direction);
+  };
   // A client leaves a server that lets a probe wait for long, so the stall begins with the probe that it delays.
   await next(Op.multi, 'toServer');
   uplink.hold();
@@ -51,5 +55,6 @@ test('at four ticks a holder hears first, when its link stalls and then its foll
   for (let probe = 0; probe < grants.length; probe++) await next(Op.multi, 'toClient');
   expect(grants.some(({ held }) => held)).toBe(true);
   ensemble.isolate(master);
+  awaited = "the rival's grants";
   expect(await Promise.all(overlaps)).toEqual(grants.map(() => false));
 });

@@ -49,7 +49,8 @@ test('at four ticks a holder hears first, when its link stalls and then its foll
   // A client leaves a server that lets a probe wait for long, so the stall begins with the probe that it delays.
   await next(Op.multi, 'toServer');
   uplink.hold();
-  await next(Op.multi, 'toServer');
+  // No other probe need come, since the others may be waiting for a sync that is stalled too. Then a client leaves.
+  await Promise.race([next(Op.handshake, 'toServer'), next(Op.multi, 'toServer')]);
   uplink.release();
   // The stalled probes and their successors are answered, and the follower has had no time to report.
   for (let probe = 0; probe < grants.length; probe++) await next(Op.multi, 'toClient');

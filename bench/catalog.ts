@@ -118,7 +118,7 @@ export const WORKLOADS: readonly Workload[] = [
     name: 'linger-curator',
     title: 'A tight loop, and Curator asking too',
     load: { kind: 'rival', sessions: 1 },
-    length: 3,
+    length: 20,
   },
 ];
 

@@ -16,6 +16,9 @@ export interface LoadPlan {
   profileDirectory: string | undefined;
 }
 
+/** The first release may take this long over all the passes of a release behind reads. */
+const LONGEST_MS = 200_000;
+
 /** Undefined for a figure without a target. */
 export function isMet({ value, atMost, atLeast }: Reading): boolean | undefined {
   if (atMost === undefined && atLeast === undefined) return undefined;
@@ -44,7 +47,7 @@ export async function underLoad(stage: Stage, plan: LoadPlan, save: (run: LoadRu
       const { readings } = await stage.inDirectory((directory) => {
         const addresses = { direct: stage.addresses.direct, linked: link.address };
         const job: LoadJob = { name: workload, entry: plan.entry, ...addresses, bytesPerSecond, directory };
-        return worker.ask<{ readings: Reading[] }>({ ...job, profileTo });
+        return worker.ask<{ readings: Reading[] }>({ ...job, profileTo }, LONGEST_MS);
       });
       for (const reading of readings) {
         run.measurements.push({ workload, ...reading });

@@ -11,7 +11,7 @@ const NAMES: Record<Run['kind'], string[]> = {
   growth: Object.keys(GROWTH),
 };
 const SETTING_NAMES = Object.keys(SETTINGS) as SettingName[];
-const DEFAULTS = { seconds: 0.3, warmUp: 6, minutesForSetting: 4.3, minutesForRelease: 6 };
+const DEFAULTS = { seconds: 0.3, warmUp: 6, minutesForSetting: 5, minutesForRelease: 6 };
 
 const list = (names: string[]): string => names.join(', ').replace(/(.{1,90})(?: |$)/g, `\n${' '.repeat(6)}$1`);
 
@@ -22,7 +22,7 @@ also written to a file as they come, for bench/publish.ts.
 
   Without a mode, it runs beside other clients in three settings. Workloads:${list(NAMES.comparison)}
   --release  runs beside the first release, on the same workloads without the last three
-  --load     runs under load, in about four minutes. Workloads:${list(NAMES.load)}
+  --load     runs under load, in about five minutes. Workloads:${list(NAMES.load)}
   --growth   measures time and heap for each item. Workloads:${list(NAMES.growth)}
 
   -w, --workloads LIST   a word such as "handoff" or "linger" stands for the names that it begins

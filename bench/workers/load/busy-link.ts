@@ -1,11 +1,14 @@
 // A client that fills its link with its own reads or writes, and holds or wants a lock meanwhile.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { median } from '../../../src/cli/bench/timing.js';
 import type { Grant, ZooKeeper } from '../../../src/index.js';
 import { type Reading, type Scene, secondsUntil, times, untilQueued } from './scene.js';
 
 const TIMEOUT_MS = 10_000;
 const BIG = Buffer.alloc(1_000_000, 'x');
 const SMALL_READS = 60_000;
+/** A slow spell of the machine can spoil one set of passes, but not the median of several. */
+const SETS_OF_PASSES = 5;
 
 /** Keeps `inFlight` calls going for as long as `goesOn` says, and counts how they ended. */
 async function keepBusy(
@@ -102,10 +105,16 @@ export async function releaseBehindReads(scene: Scene): Promise<Reading[]> {
   }
   // The first pass only warms up. The others are mirrored, so that a drift affects both kinds alike.
   await time(false);
-  const [a, b, c, d] = [await time(false), await time(true), await time(true), await time(false)];
+  const plainSeconds: number[] = [];
+  const ratios: number[] = [];
+  for (let set = 0; set < SETS_OF_PASSES; set++) {
+    const [a, b, c, d] = [await time(false), await time(true), await time(true), await time(false)];
+    plainSeconds.push(a, d);
+    ratios.push((b + c) / (a + d));
+  }
   return [
-    { what: 'The reads with no lock held', value: (a + d) / 2, unit: ' s' },
-    { what: 'The release, against those reads', value: (b + c) / (a + d), unit: '×', atMost: 1.25 },
+    { what: 'The reads with no lock held', value: median(plainSeconds), unit: ' s' },
+    { what: 'The release, against those reads', value: median(ratios), unit: '×', atMost: 1.25 },
     { what: 'Reads that the release passed', value: passed, unit: '', atMost: 0 },
   ];
 }

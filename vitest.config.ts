@@ -4,12 +4,16 @@ import { defineConfig } from 'vitest/config';
 const limits = { testTimeout: 60_000, hookTimeout: 60_000 };
 /** Each keeps the processor busy for a long time, and together they would take `npm test` past five minutes. */
 const long = [
+  'test/**/*.long.test.ts',
   'test/faults/leaks.test.ts',
   'test/soak/ensemble.test.ts',
   'test/bench/{run,command,join}.test.ts',
   'test/examples/{demo,service}.test.ts',
   'test/docs/check.test.ts',
 ];
+
+/** Each needs tools that a plain `npm ci` does not install. */
+const apart = ['interop', 'kerberos', 'browser', 'course', 'containers'];
 
 export default defineConfig({
   // The examples import the package by its name. tsconfig.json has the same aliases.
@@ -28,12 +32,12 @@ export default defineConfig({
         test: {
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/{interop,toolchains}/**', ...long],
+          exclude: [`test/{${apart},toolchains}/**`, ...long],
           ...limits,
         },
       },
       { extends: true, test: { name: 'long', include: long, ...limits } },
-      { extends: true, test: { name: 'interop', include: ['test/interop/**/*.test.ts'], ...limits } },
+      ...apart.map((name) => ({ extends: true, test: { name, include: [`test/${name}/*.test.ts`], ...limits } })),
       {
         extends: true,
         test: {

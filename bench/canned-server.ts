@@ -6,7 +6,7 @@ import { connectRequest, connectResponse } from '../src/protocol/handshake.js';
 import { replyHeader, requestHeader } from '../src/protocol/headers.js';
 import { closeSession, getData } from '../src/protocol/operations.js';
 import { Writer } from '../src/protocol/writer.js';
-import { LOOPBACK } from '../test/rig/ports.js';
+import { LOOPBACK } from '../src/testing/ports.js';
 
 /** Answers every getData with `node`, a whole read's worth in one write, so that a client's own costs stand out. */
 export async function startCannedServer(node: NodeData): Promise<{ address: string; stop(): void }> {

@@ -2,11 +2,11 @@
 import { join } from 'node:path';
 import { formatMs, formatNumber } from '../src/cli/bench/timing.js';
 import { type ContenderName, takesPart, type Workload } from './catalog.js';
-import type { Field } from './field.js';
+import type { Field } from './contender-processes.js';
 import { type Answer, ask, askBesideCurator, figuresOf, verify } from './measure.js';
 import { printProfile, profilePath } from './profile.js';
 import { type Comparison, type Figures, LEAST_ROUNDS } from './results.js';
-import type { Stage } from './stage.js';
+import type { Stage } from './servers.js';
 import type { Worker } from './worker.js';
 
 export interface ComparisonPlan {

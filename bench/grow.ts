@@ -3,7 +3,7 @@ import { GROWTH, type GrowthName } from './catalog.js';
 import { printProfile, profilePath } from './profile.js';
 import { describeStep } from './report/other-tables.js';
 import type { GrowthRun } from './results.js';
-import type { Stage } from './stage.js';
+import type { Stage } from './servers.js';
 import { startGrowth } from './worker.js';
 import type { Growth, GrowthJob } from './workers/growth.js';
 

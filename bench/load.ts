@@ -1,10 +1,11 @@
 // Runs each workload under load once, in a new process and over a new link.
+
+import { startRelay } from '../rig/relay.js';
 import { formatNumber } from '../src/cli/bench/timing.js';
-import { startRelay } from '../test/rig/relay.js';
 import { LOAD, type LoadName, type LoadWorkload } from './load-catalog.js';
 import { printProfile, profilePath } from './profile.js';
 import type { LoadRun } from './results.js';
-import type { Stage } from './stage.js';
+import type { Stage } from './servers.js';
 import { startScript } from './worker.js';
 import type { LoadJob, Reading } from './workers/load/scene.js';
 

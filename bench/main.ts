@@ -1,8 +1,8 @@
 import { tmpdir } from 'node:os';
-import { makeScratch } from '../test/rig/scratch.js';
+import { makeScratch } from '../src/testing/scratch.js';
 import { type ContenderName, type GrowthName, workloadNamed } from './catalog.js';
 import { compare } from './compare.js';
-import { type Field, startField, warmField, warmServers } from './field.js';
+import { type Field, startField, warmField, warmServers } from './contender-processes.js';
 import { grow } from './grow.js';
 import { underLoad } from './load.js';
 import type { LoadName } from './load-catalog.js';
@@ -10,7 +10,7 @@ import { HELP, type Options, readOptions } from './options.js';
 import { againstRelease } from './release.js';
 import { toMarkdown } from './report/blocks.js';
 import type { Run } from './results.js';
-import { type Stage, setStage } from './stage.js';
+import { type Stage, setStage } from './servers.js';
 import { saveRun } from './store.js';
 import { compileWorkers, entryOf } from './worker.js';
 

@@ -5,7 +5,7 @@ import { median } from '../src/cli/bench/timing.js';
 import { flawOf } from '../src/cli/bench/workloads.js';
 import { type Job, type Load, loadIn, type Workload } from './catalog.js';
 import type { Figures } from './results.js';
-import type { Stage } from './stage.js';
+import type { Stage } from './servers.js';
 import type { Worker } from './worker.js';
 
 export type Answer = Figures & Partial<Handoffs>;

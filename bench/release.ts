@@ -2,10 +2,10 @@
 // whatever else the machine does falls on both alike.
 import { formatNumber, median } from '../src/cli/bench/timing.js';
 import type { Workload } from './catalog.js';
-import { BUSY } from './field.js';
+import { BUSY } from './contender-processes.js';
 import { type Answer, figuresOf, jobOf, verify } from './measure.js';
 import { HEADLINE, type Pass, type ReleaseRun } from './results.js';
-import type { Stage } from './stage.js';
+import type { Stage } from './servers.js';
 import { entryOf, startScript, type Worker } from './worker.js';
 import type { SlicedStep } from './workers/sliced.js';
 

@@ -7,8 +7,8 @@ import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { buildFirstRelease } from '../test/rig/first-release.js';
-import { findJava } from '../test/rig/jars.js';
+import { buildFirstRelease } from '../rig/first-release.js';
+import { findJava } from '../src/testing/jars.js';
 import type { ContenderName } from './catalog.js';
 
 export const ROOT: string = fileURLToPath(new URL('..', import.meta.url));

@@ -14,7 +14,7 @@ test('imports that point to earlier layers are allowed', () => {
 test.each([
   ['src/client/a.ts', 'src/recipes/b.ts', 'later layer'],
   ['src/index.ts', 'src/testing/b.ts', 'later layer'],
-  ['src/cli/a.ts', 'test/rig/b.ts', 'no layer'],
+  ['src/cli/a.ts', 'rig/b.ts', 'no layer'],
   ['src/cli/a.ts', 'left-pad', 'no layer'],
   ['src/recipes/a.ts', 'src/client/session/dispatcher.ts', 'through Link'],
 ])('%s may not import %s', (file, imported, reason) => {

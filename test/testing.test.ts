@@ -9,9 +9,9 @@ import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { Lock } from 'zk-baton';
 import { startServer, type TestServer } from 'zk-baton/testing';
-import { findJava } from './rig/jars.js';
-import { makeScratch } from './rig/scratch.js';
-import { until } from './rig/until.js';
+import { findJava } from '../src/testing/jars.js';
+import { makeScratch } from '../src/testing/scratch.js';
+import { until } from '../src/testing/until.js';
 import { aborted, connectFor, freshPath } from './support/fixture.js';
 
 let server: TestServer;

@@ -3,7 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { connect, type ZooKeeper } from 'zk-baton';
-import { startServer } from '../../test/rig/server.js';
+import { startServer } from '../../rig/server.js';
 import { Remote } from './remote.js';
 import { showKeyedLock, showOwnerLock } from './scenes.js';
 

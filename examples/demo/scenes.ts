@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lock, type ZooKeeper } from 'zk-baton';
-import { until } from '../../test/rig/until.js';
+import { until } from '../../src/testing/until.js';
 import type { Remote, ReportOf } from './remote.js';
 
 const KEY = 'abcdefg';

@@ -1,6 +1,6 @@
+import { type FrameProxy, Op } from '../../rig/proxy.js';
 import { type DecodedFrame, Decoder } from '../../src/cli/trace/decoder.js';
 import { type FormatOptions, formatFrame } from '../../src/cli/trace/format.js';
-import { type FrameProxy, Op } from '../../test/rig/proxy.js';
 
 export interface Recorded extends DecodedFrame {
   readonly client: string;

@@ -1,8 +1,8 @@
 // The tour itself: ordinary calls to a real server, through a proxy that keeps every frame.
 import { once } from 'node:events';
+import { type FrameProxy, Op, startProxy } from '../../rig/proxy.js';
+import { startServer } from '../../rig/server.js';
 import { connect, Lock, type ZooKeeper, ZooKeeperError } from '../../src/index.js';
-import { type FrameProxy, Op, startProxy } from '../../test/rig/proxy.js';
-import { startServer } from '../../test/rig/server.js';
 import { acquire, type Turn } from '../textbook-lock.js';
 import { Recorder, type Scene } from './recorder.js';
 

@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { makeCertificates } from '../../rig/certificates.js';
+import { Op } from '../../rig/proxy.js';
+import { startServer } from '../../rig/server.js';
 import { Permission } from '../../src/index.js';
+import { reservePort } from '../../src/testing/ports.js';
+import { until } from '../../src/testing/until.js';
 import { fileWith, start, startInTerminal } from '../cli/cli.js';
-import { makeCertificates } from '../rig/certificates.js';
-import { reservePort } from '../rig/ports.js';
-import { Op } from '../rig/proxy.js';
-import { startServer } from '../rig/server.js';
-import { until } from '../rig/until.js';
 import { childrenOf, connectFor, freshPath, proxyFor, useServer } from '../support/fixture.js';
 
 const rig = useServer();

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { handoffsOf } from '../../src/cli/bench/join/laps.js';
+import { until } from '../../src/testing/until.js';
 import { fileWith, start } from '../cli/cli.js';
-import { until } from '../rig/until.js';
 import { childrenOf, freshPath, proxyFor, useServer } from '../support/fixture.js';
 
 const rig = useServer();

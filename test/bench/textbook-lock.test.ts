@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { acquire } from '../../examples/textbook-lock.js';
+import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
 import { freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();

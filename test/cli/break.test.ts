@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock, OwnerLock, ReadWriteLock, Semaphore } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
 import { aborted, childrenOf, freshPath, proxyFor, untilChildren, useServer } from '../support/fixture.js';
 import { start } from './cli.js';
 

@@ -4,7 +4,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { installedApp } from './install.js';
 
 /** Where npm has put the command. */

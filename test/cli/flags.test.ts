@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { makeCertificates } from '../../rig/certificates.js';
 import { command as breakLock } from '../../src/cli/break/command.js';
 import { parseDuration, parseTime, UsageError } from '../../src/cli/command.js';
 import { command as lock } from '../../src/cli/lock.js';
 import { command as queue } from '../../src/cli/queue/command.js';
 import { command as trace } from '../../src/cli/trace/command.js';
 import { digestId } from '../../src/index.js';
-import { makeCertificates } from '../rig/certificates.js';
 import { proxyFor, useServer } from '../support/fixture.js';
 import { fileWith, start } from './cli.js';
 

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { blocksOf } from '../../scripts/markdown.js';
 import { Lock } from '../../src/index.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { freshPath, untilChildren, useServer } from '../support/fixture.js';
 import { BIN, fileWith, launch, stateOf } from './cli.js';
 

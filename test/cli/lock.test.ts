@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock, OwnerLock, Permission, ReadWriteLock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { childrenOf, freshPath, proxyFor, useServer } from '../support/fixture.js';
 import { CLI, commandLine, fileWith, launch, start, startInTerminal, stateOf } from './cli.js';
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { MAX_IN_FLIGHT } from '../../src/cli/queue/reader.js';
 import { digestId, Lock, OwnerLock, ReadWriteLock, Semaphore } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
 import { freshPath, proxyFor, untilChildren, useServer } from '../support/fixture.js';
 import { start, startInTerminal } from './cli.js';
 

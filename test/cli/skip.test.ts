@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { freshPath, proxyFor, useServer } from '../support/fixture.js';
 import { fileWith, start } from './cli.js';
 

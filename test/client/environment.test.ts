@@ -3,6 +3,7 @@ import { AsyncLocalStorage, createHook } from 'node:async_hooks';
 import { once } from 'node:events';
 import { runInNewContext } from 'node:vm';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { ZooKeeper } from '../../src/client/api/zookeeper.js';
 import { nodeHost } from '../../src/client/session/node-host.js';
 import {
@@ -17,9 +18,7 @@ import {
   register,
   Semaphore,
 } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { errorOf } from '../security/support.js';
-import { aborted, freshPath, proxyFor, useServer } from '../support/fixture.js';
+import { aborted, failureOf, freshPath, proxyFor, useServer } from '../support/fixture.js';
 
 const rig = useServer();
 
@@ -36,7 +35,7 @@ describe('fake timers', () => {
     const zk = await connect(proxy.address);
     const lock = new Lock(zk, freshPath());
     const grant = await lock.acquire();
-    expect((await errorOf(lock.acquire({ timeoutMs: 20 }))).code).toBe('LOCK_TIMEOUT');
+    expect((await failureOf(lock.acquire({ timeoutMs: 20 }))).code).toBe('LOCK_TIMEOUT');
     const reconnected = once(zk, 'state').then(() => once(zk, 'state'));
     proxy.cut();
     expect(await reconnected).toEqual(['connected']);
@@ -123,7 +122,7 @@ describe('the stack of a failed call', () => {
     await call();
   }
   async function expectNamed(call, code) {
-    expect(await errorOf(usersOwnFunction(call))).toMatchObject({
+    expect(await failureOf(usersOwnFunction(call))).toMatchObject({
       code,
       stack: expect.stringMatching(/^ZooKeeperError: .*at (async )?usersOwnFunction /s),
     });
@@ -241,7 +240,7 @@ describe('settings pasted from a JDBC address', () => {
     ';password=hunter2',
     '?password=hunter2',
   ])('%s is refused by name, and no value is repeated', async (suffix) => {
-    const error = await errorOf(rig.connect({}, suffix));
+    const error = await failureOf(rig.connect({}, suffix));
     expect(error.message).toMatch(/like the settings of a JDBC address; remove the first ";" or "\?"/);
     expect(error.stack).not.toContain('hunter2');
   });

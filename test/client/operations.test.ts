@@ -1,9 +1,9 @@
 import { getEventListeners } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { startEnsemble } from '../../rig/ensemble.js';
+import { Op } from '../../rig/proxy.js';
 import { connect, digestId, Lock, Permission, ZooKeeperError } from '../../src/index.js';
-import { startEnsemble } from '../rig/ensemble.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { connectFor, freshPath, useServer } from '../support/fixture.js';
 
 const rig = useServer({ containerSweepMs: 100 });

@@ -1,13 +1,12 @@
 // A proxy makes the real server behave as ClickHouse Keeper does, as one that is behind its leader, or as an overloaded one.
 import { once } from 'node:events';
 import { describe, expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { linkOf } from '../../src/client/link.js';
 import { Lock, OwnerLock } from '../../src/index.js';
 import { OPEN_ACL } from '../../src/protocol/records.js';
 import { makeDirectory } from '../../src/recipes/make-directory.js';
-import { Op } from '../rig/proxy.js';
-import { reconnected } from '../security/support.js';
-import { aborted, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
+import { aborted, freshPath, reconnected, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();
 const sent = (proxy, opcode) => proxy.frames.filter((frame) => frame.opcode === opcode && !frame.request);

@@ -1,9 +1,9 @@
 // A server sends no event about a node that the client may not read.
 import { describe, expect, test } from 'vitest';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
-import { digestAcl, digestAuth, errorOf, reconnected } from '../security/support.js';
-import { freshPath, settle, useServer } from '../support/fixture.js';
+import { Op } from '../../rig/proxy.js';
+import { until } from '../../src/testing/until.js';
+import { digestAcl, digestAuth } from '../security/support.js';
+import { failureOf, freshPath, reconnected, settle, useServer } from '../support/fixture.js';
 
 const rig = useServer({ tickTime: 250 });
 const PRIVATE = { acl: [digestAcl('ann', 'hers')] };
@@ -110,7 +110,7 @@ describe('a watch that an unreadable node uses up', () => {
       ...[stays, followed, goes].map((path) => ({ op: 'create', path, ...PRIVATE })),
       { op: 'delete', path: goes },
     ]);
-    expect((await errorOf(states.next())).code).toBe('NO_AUTH');
+    expect((await failureOf(states.next())).code).toBe('NO_AUTH');
     await until('the watch to fire', () => staysWatch.events.length > 0);
     expect([staysWatch.events, goesWatch.events]).toEqual([['created'], []]);
     await owner.create(goes);

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock, OwnerLock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { freshPath, settle, track, useServer } from '../support/fixture.js';
 
 const rig = useServer();

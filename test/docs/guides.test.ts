@@ -8,9 +8,9 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { blocksOf, commandsOf } from '../../scripts/markdown.js';
 import { Lock } from '../../src/index.js';
+import { until } from '../../src/testing/until.js';
 import { launch } from '../cli/cli.js';
 import { installedApp } from '../cli/install.js';
-import { until } from '../rig/until.js';
 import { childrenOf, connectFor, untilChildren } from '../support/fixture.js';
 
 const PAGES = ['first-hour', ...readdirSync('docs/guides').map((name) => `guides/${name.replace(/\.md$/, '')}`)];

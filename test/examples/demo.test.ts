@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { reservePort } from '../rig/ports.js';
+import { reservePort } from '../../src/testing/ports.js';
 import { useServer } from '../support/fixture.js';
 import { startProgram } from './program.js';
 

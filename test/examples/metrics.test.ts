@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Lock, OwnerLock, Permission } from 'zk-baton';
 import { startServer } from 'zk-baton/testing';
 import { serveMetrics } from '../../examples/metrics/metrics.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { connectFor, freshPath, settle, track } from '../support/fixture.js';
 import { startProgram } from './program.js';
 

@@ -4,9 +4,9 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { expect, onTestFinished, test } from 'vitest';
 import { openSession, withLock } from '../../examples/minimal-client/client.js';
+import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
-import { LOOPBACK } from '../rig/ports.js';
-import { Op } from '../rig/proxy.js';
+import { LOOPBACK } from '../../src/testing/ports.js';
 import { childrenOf, freshPath, proxyFor, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer({ tickTime: 250 });

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 

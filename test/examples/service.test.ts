@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Lock } from 'zk-baton';
 import { startServer } from 'zk-baton/testing';
-import { Op, startProxy } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { Op, startProxy } from '../../rig/proxy.js';
+import { until } from '../../src/testing/until.js';
 import { childrenOf, connectFor, track, untilChildren } from '../support/fixture.js';
 import { startProgram } from './program.js';
 

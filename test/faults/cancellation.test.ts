@@ -2,13 +2,13 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { getEventListeners, setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
+import { seededRandom } from '../../rig/random.js';
 import { linkOf } from '../../src/client/link.js';
 import { nodeHost } from '../../src/client/session/node-host.js';
-import { seededRandom } from '../rig/random.js';
-import { until } from '../rig/until.js';
-import { useServer } from '../support/fixture.js';
+import { until } from '../../src/testing/until.js';
+import { isWork, nth, quiet, useServer } from '../support/fixture.js';
 import { RECIPES } from './recipes.js';
-import { isWork, nth, quiet, Scene, stage } from './scene.js';
+import { Scene, stage } from './scene.js';
 
 const rig = useServer();
 const FAR_OFF_MS = 3_600_000;

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { until } from '../rig/until.js';
-import { aborted, useServer } from '../support/fixture.js';
+import { until } from '../../src/testing/until.js';
+import { aborted, quiet, useServer } from '../support/fixture.js';
 import { QUEUE_RECIPES, RECIPES } from './recipes.js';
-import { clientIn, quiet, stage } from './scene.js';
+import { clientIn, stage } from './scene.js';
 
 const rig = useServer();
 

@@ -5,10 +5,9 @@ import { pipeline } from 'node:stream';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { nodeHost } from '../../src/client/session/node-host.js';
 import { connect, Lock } from '../../src/index.js';
-import { LOOPBACK, reservePort } from '../rig/ports.js';
-import { until } from '../rig/until.js';
-import { connectFor, freshPath, proxyFor, useServer } from '../support/fixture.js';
-import { failureOf, quiet, untilState } from './scene.js';
+import { LOOPBACK, reservePort } from '../../src/testing/ports.js';
+import { until } from '../../src/testing/until.js';
+import { connectFor, failureOf, freshPath, proxyFor, quiet, untilState, useServer } from '../support/fixture.js';
 
 const rig = useServer();
 const SECOND_LOOPBACK = '127.0.0.2';

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { digestId, Permission } from '../../src/index.js';
-import { useServer } from '../support/fixture.js';
+import { failureOf, isWork, nth, useServer } from '../support/fixture.js';
 import { QUEUE_RECIPES, RECIPES } from './recipes.js';
-import { clientIn, failureOf, isWork, nth, proxiedIn, Scene, stage } from './scene.js';
+import { clientIn, proxiedIn, Scene, stage } from './scene.js';
 
 const SEQUENCE_LIMIT = 2 ** 31 - 1;
 const NEARLY_FULL = QUEUE_RECIPES.flatMap((recipe) => recipe.queues.map((queue) => ({ recipe, queue }))).map(

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
+import { startServer } from '../../rig/server.js';
 import { Election } from '../../src/index.js';
-import { startServer } from '../rig/server.js';
-import { until } from '../rig/until.js';
-import { aborted, freshPath, track, useServer } from '../support/fixture.js';
-import { proxiedIn, quiet, untilState } from './scene.js';
+import { until } from '../../src/testing/until.js';
+import { aborted, freshPath, quiet, track, untilState, useServer } from '../support/fixture.js';
+import { proxiedIn } from './scene.js';
 
 const rig = useServer();
 const SHORT_SESSION = { sessionTimeoutMs: 3000 };

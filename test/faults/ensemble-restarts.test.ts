@@ -1,13 +1,14 @@
 // Stock timing and a 10 s session. The same grants go through every fault in this file, one after another.
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { type Ensemble, startEnsemble } from '../../rig/ensemble.js';
 import { linkOf } from '../../src/client/link.js';
 import { elapsed, now } from '../../src/client/session/clock.js';
 import { nodeHost } from '../../src/client/session/node-host.js';
 import { connect, type ZooKeeper } from '../../src/index.js';
-import { type Ensemble, startEnsemble } from '../rig/ensemble.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
+import { countEvents } from '../support/fixture.js';
 import { RECIPES } from './recipes.js';
-import { countEvents, Scene } from './scene.js';
+import { Scene } from './scene.js';
 
 const SESSION_MS = 10_000;
 let ensemble: Ensemble;

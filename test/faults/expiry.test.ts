@@ -1,14 +1,15 @@
 import { once } from 'node:events';
 import { connect as connectSocket } from 'node:net';
 import { describe, expect, test } from 'vitest';
-import { int, sized } from '../rig/bytes.js';
-import { LOOPBACK } from '../rig/ports.js';
-import { Op } from '../rig/proxy.js';
-import { startServer } from '../rig/server.js';
-import { expireSession, handshake } from '../rig/session.js';
-import { aborted, useServer } from '../support/fixture.js';
+import { int, sized } from '../../rig/bytes.js';
+import { Op } from '../../rig/proxy.js';
+import { startServer } from '../../rig/server.js';
+import { handshake } from '../../rig/session.js';
+import { expireSession } from '../../src/testing/end-session.js';
+import { LOOPBACK } from '../../src/testing/ports.js';
+import { aborted, countEvents, isLockCreate, quiet, untilState, useServer } from '../support/fixture.js';
 import { RECIPES } from './recipes.js';
-import { clientIn, countEvents, isLockCreate, quiet, Scene, stage, untilState } from './scene.js';
+import { clientIn, Scene, stage } from './scene.js';
 
 const rig = useServer();
 const SESSION = { sessionTimeoutMs: 3000 };

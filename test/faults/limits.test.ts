@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { linkOf } from '../../src/client/link.js';
 import { Lock, OwnerLock } from '../../src/index.js';
-import { freshPath, useServer } from '../support/fixture.js';
+import { failureOf, freshPath, isWork, quiet, untilState, useServer } from '../support/fixture.js';
 import { bytesMovedBy } from './bytes-moved.js';
 import { RECIPES } from './recipes.js';
-import { failureOf, isWork, quiet, Scene, untilState } from './scene.js';
+import { Scene } from './scene.js';
 
 const rig = useServer();
 const SERVER_LIMIT = 1_048_575;

@@ -1,11 +1,11 @@
 // Each scenario runs once to record its requests, and then again for each of them: once losing it, once its reply.
 import { describe, expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { OwnerLock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
-import { aborted, useServer } from '../support/fixture.js';
+import { until } from '../../src/testing/until.js';
+import { aborted, failureOf, isWork, nth, quiet, useServer } from '../support/fixture.js';
 import { OWNER_LOCK, RECIPES } from './recipes.js';
-import { failureOf, isWork, nth, quiet, Scene, stage } from './scene.js';
+import { Scene, stage } from './scene.js';
 
 const rig = useServer();
 

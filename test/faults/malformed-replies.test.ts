@@ -1,13 +1,13 @@
 // The server is real. A proxy replaces one of its replies.
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
+import { int, long, sized } from '../../rig/bytes.js';
+import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
-import { int, long, sized } from '../rig/bytes.js';
-import { Op } from '../rig/proxy.js';
-import { freshPath, useServer } from '../support/fixture.js';
+import { failureOf, freshPath, isLockCreate, quiet, useServer } from '../support/fixture.js';
 import { bytesMovedBy } from './bytes-moved.js';
 import { RECIPES } from './recipes.js';
-import { failureOf, isLockCreate, quiet, stage } from './scene.js';
+import { stage } from './scene.js';
 
 const rig = useServer();
 const HUGE = 2 ** 31 - 1;

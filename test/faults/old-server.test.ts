@@ -1,14 +1,14 @@
 // A relay turns chosen opcodes into one that no version knows, so the real server answers as an older one would.
 import { expect, onTestFinished, test } from 'vitest';
+import { frameSplitter } from '../../rig/frames.js';
+import { Op } from '../../rig/proxy.js';
+import { Relay } from '../../rig/relay.js';
 import { Lock } from '../../src/index.js';
-import { frameSplitter } from '../rig/frames.js';
-import { reservePort } from '../rig/ports.js';
-import { Op } from '../rig/proxy.js';
-import { Relay } from '../rig/relay.js';
-import { until } from '../rig/until.js';
-import { connectFor, freshPath, proxyFor, useServer } from '../support/fixture.js';
+import { reservePort } from '../../src/testing/ports.js';
+import { until } from '../../src/testing/until.js';
+import { connectFor, failureOf, freshPath, isWork, proxyFor, quiet, useServer } from '../support/fixture.js';
 import { RECIPES } from './recipes.js';
-import { failureOf, isWork, quiet, Scene } from './scene.js';
+import { Scene } from './scene.js';
 
 const rig = useServer();
 const NO_SUCH_OPCODE = 9999;

@@ -1,11 +1,11 @@
 // A scaled copy of stock timing: a server that is cut off goes on serving for 6 s, twice the session.
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { type Ensemble, type Member, startEnsemble } from '../../rig/ensemble.js';
+import { Op } from '../../rig/proxy.js';
 import { connect, Lock } from '../../src/index.js';
-import { type Ensemble, type Member, startEnsemble } from '../rig/ensemble.js';
-import { Op } from '../rig/proxy.js';
-import { freshPath } from '../support/fixture.js';
+import { countEvents, freshPath, quiet } from '../support/fixture.js';
 import { RECIPES } from './recipes.js';
-import { clientIn, countEvents, proxiedIn, quiet, Scene } from './scene.js';
+import { clientIn, proxiedIn, Scene } from './scene.js';
 
 const SESSION = { sessionTimeoutMs: 3000 };
 let ensemble: Ensemble;

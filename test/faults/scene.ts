@@ -2,11 +2,10 @@
 import { fork } from 'node:child_process';
 import { on, once } from 'node:events';
 import { expect, vi } from 'vitest';
+import { startProxy } from '../../rig/proxy.js';
 import { connect } from '../../src/index.js';
-import { isHeartbeat } from '../rig/frames.js';
-import { Op, startProxy } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
-import { childrenOf, freshPath, settle, track } from '../support/fixture.js';
+import { until } from '../../src/testing/until.js';
+import { childrenOf, freshPath, quiet, track } from '../support/fixture.js';
 
 // These tests mostly wait for a session to run out.
 vi.setConfig({ maxConcurrency: 32 });
@@ -90,49 +89,6 @@ export class Scene {
 export async function stage(context, server, recipe, options?) {
   const other = await clientIn(context, server.address);
   return { scene: new Scene(recipe, other), other, ...(await proxiedIn(context, server.port, options)) };
-}
-
-/** Like `settle`, but it starts again if the connection drops. */
-export async function quiet(zk) {
-  await until('the client to fall quiet', () =>
-    settle(zk).then(
-      () => true,
-      (error) => (error.code === 'CONNECTION_LOSS' ? false : Promise.reject(error)),
-    ),
-  );
-}
-
-/** A request that a recipe or a user made, as opposed to the session's own upkeep. */
-export function isWork(frame) {
-  return frame.direction === 'toServer' && !isHeartbeat(frame) && frame.opcode !== Op.handshake;
-}
-
-/** The request that makes a lock node. */
-export function isLockCreate({ direction, opcode }) {
-  return direction === 'toServer' && (opcode === Op.create2 || opcode === Op.multi);
-}
-
-/** Matches only the frame that `matches` accepts after `skipped` others. */
-export function nth(skipped, matches) {
-  let seen = 0;
-  return (frame) => matches(frame) && seen++ === skipped;
-}
-
-export function countEvents(zk, name) {
-  const counter = { count: 0 };
-  zk.on(name, () => counter.count++);
-  return counter;
-}
-
-export function untilState(zk, state) {
-  return until(`the client to be ${state}`, () => zk.state === state);
-}
-
-export function failureOf(promise) {
-  return promise.then(
-    () => expect.unreachable('the call succeeded'),
-    (error) => error,
-  );
 }
 
 /** Runs a script of ./children. `next` gives its messages in order, and fails if it ends first. */

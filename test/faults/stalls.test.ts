@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { Op, startProxy } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { Op, startProxy } from '../../rig/proxy.js';
+import { until } from '../../src/testing/until.js';
 import { useServer } from '../support/fixture.js';
 import { RECIPES } from './recipes.js';
 import { clientIn, Scene, startChild } from './scene.js';

@@ -1,10 +1,9 @@
 import { expect, test } from 'vitest';
+import { isHeartbeat } from '../../rig/frames.js';
+import { Op } from '../../rig/proxy.js';
 import { digestId, Permission } from '../../src/index.js';
-import { isHeartbeat } from '../rig/frames.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
-import { freshPath, useServer } from '../support/fixture.js';
-import { quiet, untilState } from './scene.js';
+import { until } from '../../src/testing/until.js';
+import { freshPath, quiet, untilState, useServer } from '../support/fixture.js';
 
 const rig = useServer({ saslUsers: { carol: 'sasl-secret' } });
 const CREDENTIALS = {

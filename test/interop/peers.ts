@@ -10,9 +10,9 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { buildFirstRelease } from '../../rig/first-release.js';
 import { findJava } from '../../src/testing/jars.js';
 import { makeScratch } from '../../src/testing/scratch.js';
-import { buildFirstRelease } from '../rig/first-release.js';
 
 const run = promisify(execFile);
 const beside = (file) => fileURLToPath(new URL(file, import.meta.url));

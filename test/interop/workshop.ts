@@ -7,9 +7,9 @@ import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished } from 'vitest';
+import { seededRandom } from '../../rig/random.js';
 import { makeScratch } from '../../src/testing/scratch.js';
 import { until } from '../../src/testing/until.js';
-import { seededRandom } from '../rig/random.js';
 import { freshPath } from '../support/fixture.js';
 
 /** How often the counter must pass from one library to the other before a run may end. */

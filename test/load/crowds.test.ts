@@ -1,10 +1,10 @@
 // Many callers at one lock. These tests count grants, requests and bytes; `npm run bench -- --load` takes the times.
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { linkOf } from '../../src/client/link.js';
 import { Lock, ReadWriteLock, Semaphore } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();

@@ -1,9 +1,9 @@
 // Clients of an observer that reaches the leader through a follower, so that a touch of a session takes two hops.
 import { afterAll, beforeAll, expect, onTestFailed, test } from 'vitest';
+import { type Ensemble, type Member, startEnsemble } from '../../rig/ensemble.js';
+import { Op } from '../../rig/proxy.js';
+import type { Relay } from '../../rig/relay.js';
 import { Lock } from '../../src/index.js';
-import { type Ensemble, type Member, startEnsemble } from '../rig/ensemble.js';
-import { Op } from '../rig/proxy.js';
-import type { Relay } from '../rig/relay.js';
 import { connectFor, freshPath, settle, track } from '../support/fixture.js';
 
 const TICK_MS = 1000;

@@ -2,15 +2,14 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { connectOn } from '../../src/client/connect.js';
 import { linkOf } from '../../src/client/link.js';
 import { nodeHost } from '../../src/client/session/node-host.js';
 import { connect, Lock, OwnerLock, Semaphore } from '../../src/index.js';
 import { getData, visitChildren } from '../../src/protocol/operations.js';
-import { failureOf } from '../faults/scene.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
-import { freshPath, settle, untilChildren, useServer } from '../support/fixture.js';
+import { until } from '../../src/testing/until.js';
+import { failureOf, freshPath, settle, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();
 const isOp = (wanted) => (frame) => frame.opcode === wanted;

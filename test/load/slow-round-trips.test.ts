@@ -2,8 +2,8 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
 import { freshPath, useServer } from '../support/fixture.js';
 
 const rig = useServer({ tickTime: 500 });

@@ -1,10 +1,10 @@
 // A holder whose own requests fill its link. The sizes are a few hundredths of what the link moves in a session timeout.
 import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
-import { clientIn, countEvents, proxiedIn } from '../faults/scene.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
-import { freshPath, useServer } from '../support/fixture.js';
+import { until } from '../../src/testing/until.js';
+import { clientIn, proxiedIn } from '../faults/scene.js';
+import { countEvents, freshPath, useServer } from '../support/fixture.js';
 
 const rig = useServer();
 const SESSION = { sessionTimeoutMs: 6000 };

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
+import { seededRandom } from '../../rig/random.js';
 import { nextXid, writeRequest } from '../../src/protocol/headers.js';
 import { getData, setData, visitChildren } from '../../src/protocol/operations.js';
 import { ProtocolError, Reader } from '../../src/protocol/reader.js';
 import { FrameTooLargeError, Writer } from '../../src/protocol/writer.js';
-import { seededRandom } from '../rig/random.js';
 import { codecOf, decode, encode, fromVector } from './messages.js';
 import { vectors } from './wire-vectors.json';
 

@@ -1,8 +1,8 @@
 // Locks on a client that has more requests than its connection has room for.
 import { expect, onTestFinished, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock, OwnerLock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { aborted, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();

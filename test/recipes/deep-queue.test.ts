@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
+import { seededRandom } from '../../rig/random.js';
 import { Lock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { seededRandom } from '../rig/random.js';
 import { childrenOf, freshPath, settle, track, useServer } from '../support/fixture.js';
 
 const rig = useServer();

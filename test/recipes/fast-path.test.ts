@@ -1,8 +1,8 @@
 // These tests count frames. Sessions are long, so that no ping or probe falls among them.
 import { describe, expect, test } from 'vitest';
+import { isHeartbeat } from '../../rig/frames.js';
+import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
-import { isHeartbeat } from '../rig/frames.js';
-import { Op } from '../rig/proxy.js';
 import { connectFor, freshPath, proxyFor, settle, track, useServer } from '../support/fixture.js';
 
 const rig = useServer();

@@ -1,13 +1,13 @@
 // Narrow orders of events, each forced with a proxy or a blocked event loop.
 import { once } from 'node:events';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { linkOf } from '../../src/client/link.js';
 import { now } from '../../src/client/session/clock.js';
 import { Connection } from '../../src/client/session/connection.js';
 import { nodeHost } from '../../src/client/session/node-host.js';
 import { digestId, Lock, OwnerLock, Permission, ReadWriteLock, Semaphore } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer({ containerSweepMs: 100 });

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { expect, test, vi } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { linkOf } from '../../src/client/link.js';
 import { Lock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
 import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { seededRandom, shuffled } from '../../rig/random.js';
 import { NameMatcher } from '../../src/recipes/queue/layouts.js';
 import { Listing } from '../../src/recipes/queue/listing.js';
-import { seededRandom, shuffled } from '../rig/random.js';
 
 const NUMBERS = 12;
 

@@ -1,8 +1,8 @@
 import { hostname } from 'node:os';
 import { describe, expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer({ containerSweepMs: 100 });

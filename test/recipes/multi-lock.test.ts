@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
+import { seededRandom } from '../../rig/random.js';
 import { digestId, Lock, MultiLock, Permission } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { seededRandom } from '../rig/random.js';
 import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();

@@ -2,10 +2,10 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { linkOf } from '../../src/client/link.js';
 import { digestId, OwnerLock, Permission } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();

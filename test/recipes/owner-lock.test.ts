@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { isHeartbeat } from '../../rig/frames.js';
+import { Op } from '../../rig/proxy.js';
 import { OwnerLock } from '../../src/index.js';
-import { isHeartbeat } from '../rig/frames.js';
-import { Op } from '../rig/proxy.js';
 import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();

@@ -1,9 +1,9 @@
 // Rare meetings of a full session, a throttling server, garbled frames and reused names.
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Lock, MultiLock, Permission, ReadWriteLock, Semaphore } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer({ containerSweepMs: 100 });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { Election, ReadWriteLock, Semaphore } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { aborted, childrenOf, freshPath, settle, track, useServer } from '../support/fixture.js';
 
 const rig = useServer();

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { BareClient } from './bare-client.js';
-import { type Ensemble, startEnsemble } from './ensemble.js';
-import { until } from './until.js';
+import { BareClient } from '../../rig/bare-client.js';
+import { type Ensemble, startEnsemble } from '../../rig/ensemble.js';
+import { until } from '../../src/testing/until.js';
 
 let ensemble: Ensemble;
 

@@ -1,9 +1,9 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
-import { BareClient, EPHEMERAL } from './bare-client.js';
-import { int, long, sized } from './bytes.js';
-import { type FrameProxy, Op, startProxy } from './proxy.js';
-import { type Server, startServer } from './server.js';
-import { until } from './until.js';
+import { BareClient, EPHEMERAL } from '../../rig/bare-client.js';
+import { int, long, sized } from '../../rig/bytes.js';
+import { type FrameProxy, Op, startProxy } from '../../rig/proxy.js';
+import { type Server, startServer } from '../../rig/server.js';
+import { until } from '../../src/testing/until.js';
 
 let server: Server;
 let direct: BareClient;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { seededRandom } from './random.js';
+import { seededRandom } from '../../rig/random.js';
 
 function draws(seed: number) {
   const random = seededRandom(seed);

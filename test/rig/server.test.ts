@@ -3,12 +3,12 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { connect } from 'node:tls';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { BareClient, EPHEMERAL, SEQUENTIAL } from './bare-client.js';
-import { long, sized } from './bytes.js';
-import { type Certificates, makeCertificates } from './certificates.js';
-import { Op } from './frames.js';
-import { type Server, startServer } from './server.js';
-import { until } from './until.js';
+import { BareClient, EPHEMERAL, SEQUENTIAL } from '../../rig/bare-client.js';
+import { long, sized } from '../../rig/bytes.js';
+import { type Certificates, makeCertificates } from '../../rig/certificates.js';
+import { Op } from '../../rig/frames.js';
+import { type Server, startServer } from '../../rig/server.js';
+import { until } from '../../src/testing/until.js';
 
 let tls: Certificates;
 let server: Server;
@@ -72,7 +72,7 @@ test('a server that cannot start says why', async () => {
 
 test('a server and its directory do not outlive a parent that is killed', async () => {
   const script = `
-    const { startServer } = await import(${JSON.stringify(new URL('./server.ts', import.meta.url))});
+    const { startServer } = await import(${JSON.stringify(new URL('../../rig/server.ts', import.meta.url))});
     const { port, directory } = await startServer();
     console.log(JSON.stringify({ port, directory }));
     process.stdin.resume();`;

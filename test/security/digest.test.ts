@@ -1,8 +1,17 @@
 import { describe, expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { digestId, Election, Lock, OwnerLock, Permission, ReadWriteLock, Semaphore } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { freshPath, proxyFor, settle, track, untilChildren, useServer } from '../support/fixture.js';
-import { digestAcl, digestAuth, errorOf, identities, reconnected, refusal } from './support.js';
+import {
+  failureOf,
+  freshPath,
+  proxyFor,
+  reconnected,
+  settle,
+  track,
+  untilChildren,
+  useServer,
+} from '../support/fixture.js';
+import { digestAcl, digestAuth, identities, refusal } from './support.js';
 
 const rig = useServer();
 const BOB = digestAuth('bob:secret');
@@ -22,7 +31,7 @@ test.each([
 test('a wrong digest password is accepted at connect, and refused at the node like no password', async () => {
   const { path } = await (await rig.connect(BOB)).create(freshPath(), 'private', { acl: BOB_ONLY });
   for (const options of [digestAuth('bob:guess'), {}]) {
-    expect(await errorOf((await rig.connect(options)).getData(path))).toMatchObject({ ...NO_AUTH, path });
+    expect(await failureOf((await rig.connect(options)).getData(path))).toMatchObject({ ...NO_AUTH, path });
   }
   const withBytes = await rig.connect(digestAuth(new TextEncoder().encode('bob:secret')));
   expect(String((await withBytes.getData(path)).data)).toBe('private');
@@ -94,7 +103,7 @@ test('digest credentials without a colon are refused before anything is sent', a
 
 test('the ACL scheme "auth" on a client without credentials gives an error that says so', async () => {
   const acl = [{ perms: Permission.ALL, scheme: 'auth', id: '' }];
-  const error = await errorOf((await rig.connect()).create(freshPath(), null, { acl }));
+  const error = await failureOf((await rig.connect()).create(freshPath(), null, { acl }));
   expect(error).toMatchObject({ code: 'INVALID_ACL', message: expect.stringContaining('without credentials') });
 });
 
@@ -135,8 +144,8 @@ describe.each([
     const path = `${freshPath()}/lock`;
     const grant = await make(await rig.connect(BOB), path, BOB_ONLY).acquire();
     const stranger = await rig.connect();
-    expect(await errorOf(make(stranger, path, undefined).acquire())).toMatchObject(NO_AUTH);
-    expect(await errorOf(stranger.delete(grant.path))).toMatchObject(NO_AUTH);
+    expect(await failureOf(make(stranger, path, undefined).acquire())).toMatchObject(NO_AUTH);
+    expect(await failureOf(stranger.delete(grant.path))).toMatchObject(NO_AUTH);
     expect(grant.held).toBe(true);
   });
 });
@@ -146,7 +155,7 @@ test('an Election with an acl hides its leader from a stranger', async () => {
   const election = new Election(await rig.connect(BOB), path, { acl: BOB_ONLY, identity: 'bob' });
   await election.run(async () => {
     expect((await election.leader()).identity).toBe('bob');
-    expect(await errorOf(new Election(await rig.connect(), path).leader())).toMatchObject(NO_AUTH);
+    expect(await failureOf(new Election(await rig.connect(), path).leader())).toMatchObject(NO_AUTH);
   });
 });
 
@@ -154,7 +163,7 @@ test('a waiter that may not read the node ahead fails and leaves, since it would
   const [bob, ann] = [await rig.connect(BOB), await rig.connect()];
   const { path } = await ann.create(freshPath());
   const grant = await new Lock(bob, path, { acl: BOB_ONLY }).acquire();
-  expect(await errorOf(new Lock(ann, path).acquire())).toMatchObject({ ...NO_AUTH, path: grant.path });
+  expect(await failureOf(new Lock(ann, path).acquire())).toMatchObject({ ...NO_AUTH, path: grant.path });
   await untilChildren(bob, path, 1);
 });
 

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
 import { answerChallenge } from '../../src/client/session/sasl.js';
 import { connect, Lock, Permission } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { aborted, freshPath, proxyFor, useServer } from '../support/fixture.js';
-import { digestAuth, errorOf, identities, reconnected, refusal } from './support.js';
+import { aborted, failureOf, freshPath, proxyFor, reconnected, useServer } from '../support/fixture.js';
+import { digestAuth, identities, refusal } from './support.js';
 
 const USERS = {
   bob: 'bobsecret',
@@ -83,7 +83,7 @@ describe('a server with SASL users', () => {
     expect([await identities(zk, 'sasl'), await identities(zk, 'digest')]).toEqual([['bob'], ['ann']]);
 
     const other = await rig.connect({ sasl: { username: 'latin', password: USERS.latin } });
-    expect((await errorOf(new Lock(other, path).acquire())).code).toBe('NO_AUTH');
+    expect((await failureOf(new Lock(other, path).acquire())).code).toBe('NO_AUTH');
     expect(grant.held).toBe(true);
     await grant.release();
     expect(await zk.getChildren(path)).toEqual([]);
@@ -108,7 +108,7 @@ describe('a server with SASL users', () => {
     const { zk, proxy } = await rig.connectProxied(BOB);
     const grant = await new Lock(zk, freshPath()).acquire();
     await Promise.all([loseRaces(proxy, 6), aborted(grant.signal), proxy.cut()]);
-    expect([(await errorOf(zk.exists('/'))).code, proxy.connectionCount]).toEqual(['AUTH_FAILED', 1 + 6]);
+    expect([(await failureOf(zk.exists('/'))).code, proxy.connectionCount]).toEqual(['AUTH_FAILED', 1 + 6]);
   });
 
   test('gives no challenge when DIGEST-MD5 is switched off, and the error names the switch', async () => {
@@ -124,13 +124,13 @@ describe('a server with SASL users', () => {
     const { zk, proxy } = await rig.connectProxied(BOB);
     const lock = new Lock(zk, freshPath());
     const grant = await lock.acquire();
-    const waiter = errorOf(lock.acquire());
+    const waiter = failureOf(lock.acquire());
     void proxy.rewrite(isProof, forge);
     proxy.cut();
     expect((await aborted(grant.signal)).code).toBe('LOCK_LOST');
     expect((await waiter).code).toBe('AUTH_FAILED');
     expect(zk.state).toBe('closed');
-    expect(await errorOf(zk.exists('/'))).toMatchObject({
+    expect(await failureOf(zk.exists('/'))).toMatchObject({
       code: 'AUTH_FAILED',
       message: expect.stringContaining('could not prove'),
     });
@@ -155,7 +155,7 @@ describe('a server that enforces authentication', () => {
     ['a read with credentials of another scheme', digestAuth('ann:hers'), (zk) => zk.getData('/')],
   ])('fails %s with the cause, and the client closes instead of reconnecting', async (_, options, call) => {
     const zk = await connect(rig.server.address, options);
-    const error = await errorOf(call(zk));
+    const error = await failureOf(call(zk));
     expect(zk.state).toBe('closed');
     expect(error).toMatchObject({
       code: 'SESSION_CLOSED_REQUIRE_AUTH',

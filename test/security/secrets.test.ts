@@ -1,11 +1,11 @@
 import { createPrivateKey } from 'node:crypto';
 import { inspect } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
+import { makeCertificates } from '../../rig/certificates.js';
 import { channels } from '../../src/client/diagnostics.js';
 import { Election, Lock, OwnerLock, ReadWriteLock, Semaphore } from '../../src/index.js';
-import { makeCertificates } from '../rig/certificates.js';
-import { aborted, connectFor, freshPath, settle, useServer } from '../support/fixture.js';
-import { digestAcl, digestAuth, errorOf, reconnected, refusal } from './support.js';
+import { aborted, connectFor, failureOf, freshPath, reconnected, settle, useServer } from '../support/fixture.js';
+import { digestAcl, digestAuth, refusal } from './support.js';
 
 const certificates = await makeCertificates();
 const [DIGEST, SASL, PASSPHRASE, WRONG, PIN] = ['d1gest-pw', 's4sl-pw', 'p4ss-phrase', 'wr0ng-pw', 73914682];
@@ -80,7 +80,7 @@ test('a client with every kind of credential, and its locks, grants and watches,
   const owned = await belongings(await connectFor(rig.server.secureAddress, { ...logins, tls }));
   expect(leaks(owned)).toEqual([]);
   await owned.zk.close();
-  expect(leaks([owned, heard, await errorOf(owned.zk.ping())])).toEqual([]);
+  expect(leaks([owned, heard, await failureOf(owned.zk.ping())])).toEqual([]);
 });
 
 test('no object, error or diagnostic shows a password, the session’s included, through an outage and an expiry', async () => {
@@ -89,16 +89,16 @@ test('no object, error or diagnostic shows a password, the session’s included,
   const passwords = [proxy.session.password];
   const owned = await belongings(zk);
   const errors = [
-    await errorOf(owned.locks[0].acquire({ timeoutMs: 1 })),
-    await errorOf(zk.create(`${freshPath()}/orphan`)),
+    await failureOf(owned.locks[0].acquire({ timeoutMs: 1 })),
+    await failureOf(zk.create(`${freshPath()}/orphan`)),
   ];
   const unreadable = await zk.create(freshPath(), null, { acl: [digestAcl('ann', 'hers')] });
-  errors.push(await errorOf(zk.getData(unreadable.path)));
+  errors.push(await failureOf(zk.getData(unreadable.path)));
   expect(leaks(owned, ...passwords)).toEqual([]);
 
   void proxy.drop((frame) => frame.path === '/lost', 'reply');
   const back = reconnected(zk);
-  errors.push(await errorOf(zk.create('/lost')));
+  errors.push(await failureOf(zk.create('/lost')));
   expect([zk.state, leaks(owned, ...passwords)]).toEqual(['reconnecting', []]);
   await back;
 

@@ -1,5 +1,5 @@
-import { expect } from 'vitest';
 import { connect, digestId, Permission } from '../../src/index.js';
+import { failureOf } from '../support/fixture.js';
 
 /** How long a test lets `connect` go on trying a server that will never admit it. */
 export const HOPELESS_MS = 3000;
@@ -14,22 +14,10 @@ export const digestAcl = (user, password, perms = Permission.ALL) => ({
   id: digestId(user, password),
 });
 
-export function errorOf(promise) {
-  return promise.then(
-    () => expect.unreachable('the call succeeded'),
-    (error) => error,
-  );
-}
-
 /** With no connect timeout by default: a client that kept retrying would end with the signal's error instead. */
 export function refusal(address, options) {
   const patient = { connectTimeoutMs: Infinity, signal: AbortSignal.timeout(20_000) };
-  return errorOf(connect(address, { ...patient, ...options }).then((zk) => zk.close()));
-}
-
-/** Resolves when the client is next connected. Call it before the fault. */
-export function reconnected(zk) {
-  return new Promise((resolve) => zk.on('state', (state) => state === 'connected' && resolve(state)));
+  return failureOf(connect(address, { ...patient, ...options }).then((zk) => zk.close()));
 }
 
 export async function identities(zk, scheme) {

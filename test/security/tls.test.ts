@@ -1,11 +1,20 @@
 import { createPrivateKey, randomBytes } from 'node:crypto';
 import dns from 'node:dns';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { makeCertificates } from '../../rig/certificates.js';
+import { startRelay } from '../../rig/relay.js';
 import { Lock, Permission } from '../../src/index.js';
-import { makeCertificates } from '../rig/certificates.js';
-import { startRelay } from '../rig/relay.js';
-import { connectFor, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
-import { errorOf, HOPELESS_MS, identities, reconnected, refusal } from './support.js';
+import {
+  connectFor,
+  failureOf,
+  freshPath,
+  reconnected,
+  settle,
+  track,
+  untilChildren,
+  useServer,
+} from '../support/fixture.js';
+import { HOPELESS_MS, identities, refusal } from './support.js';
 
 const ours = await makeCertificates();
 const foreign = await makeCertificates('DNS:zk.example,DNS:zk_1.example,DNS:xn--zrich-kva.example');
@@ -33,13 +42,13 @@ describe('a server that requires a client certificate', () => {
     const acl = [{ perms: Permission.ALL, scheme: 'x509', id: 'CN=client' }];
     const { path } = await zk.create(freshPath(), 'private', { acl });
     expect(String((await zk.getData(path)).data)).toBe('private');
-    expect((await errorOf((await rig.connect()).getData(path))).code).toBe('NO_AUTH');
+    expect((await failureOf((await rig.connect()).getData(path))).code).toBe('NO_AUTH');
   });
 
   test('an undefined option keeps its default, and one that Node refuses rejects connect', async () => {
     const zk = await connectSecurely({ ...tls, checkServerIdentity: undefined, servername: undefined });
     expect(await identities(zk, 'x509')).toEqual(['CN=client']);
-    expect((await errorOf(connectSecurely({ ...tls, minDHSize: 0 }))).message).toMatch(/minDHSize/);
+    expect((await failureOf(connectSecurely({ ...tls, minDHSize: 0 }))).message).toMatch(/minDHSize/);
   });
 
   test('accepts an encrypted key with its passphrase', async () => {

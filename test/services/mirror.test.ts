@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
+import { seededRandom } from '../../rig/random.js';
 import { digestId, Lock, mirror, Permission } from '../../src/index.js';
-import { Op } from '../rig/proxy.js';
-import { seededRandom } from '../rig/random.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import { childrenOf, freshPath, settle, track, useServer } from '../support/fixture.js';
 
 const rig = useServer();

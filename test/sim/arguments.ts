@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
-import { MUTANTS } from './mutants.js';
+import { MUTANTS } from './mutants/all.js';
 import { THEMES } from './themes.js';
 
 export const USAGE = `Usage: npm run sim -- [options]

@@ -5,7 +5,7 @@ import { relative, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { compileFunction } from 'node:vm';
 import { build, type Plugin } from 'esbuild';
-import type { Edit } from './mutants.js';
+import type { Edit } from './mutants/mutant.js';
 
 export type Simulator = typeof import('./run.js');
 

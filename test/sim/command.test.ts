@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { MUTANTS } from './mutants.js';
+import { MUTANTS } from './mutants/all.js';
 
 const ROOT = resolve(import.meta.dirname, '../..');
 

@@ -1,6 +1,7 @@
 // What the clients of a run fight over: one recipe and layout, reached through the public API alone.
+
+import type { Random } from '../../rig/random.js';
 import * as baton from '../../src/index.js';
-import type { Random } from '../rig/random.js';
 import type { LockRule } from '../soak/checker.js';
 import { T } from './world.js';
 

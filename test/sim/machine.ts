@@ -1,7 +1,8 @@
 // The Host of a simulated client: its clocks, its timers, its chance and its way to the servers.
+
+import type { Random } from '../../rig/random.js';
 import type { Endpoint } from '../../src/client/connect-string.js';
 import type { Host, Timer, Wire, WireListener } from '../../src/client/session/host.js';
-import type { Random } from '../rig/random.js';
 import type { Clock } from './clock.js';
 import { EventLoop, Phase } from './event-loop.js';
 import type { Ensemble } from './model/ensemble.js';

@@ -1,7 +1,7 @@
 // npm run sim: see docs/simulator.md.
 import { type Arguments, readArguments, USAGE } from './arguments.js';
 import { loadSimulator, type Simulator } from './bundle.js';
-import { MUTANTS } from './mutants.js';
+import { MUTANTS } from './mutants/all.js';
 import type { RunResult } from './run.js';
 import { startWatchdog } from './watchdog.js';
 

@@ -1,6 +1,7 @@
 // The model is evidence only while it agrees with the real server. Both get the same bytes here, and must answer alike.
 import { connect } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
+import { seededRandom } from '../../rig/random.js';
 import { watcherEvent } from '../../src/protocol/events.js';
 import { FrameSplitter } from '../../src/protocol/frames.js';
 import { connectRequest, connectResponse } from '../../src/protocol/handshake.js';
@@ -9,7 +10,6 @@ import { entry, multi, multiRead } from '../../src/protocol/multi.js';
 import * as op from '../../src/protocol/operations.js';
 import { OPEN_ACL, Permission } from '../../src/protocol/records.js';
 import { Writer } from '../../src/protocol/writer.js';
-import { seededRandom } from '../rig/random.js';
 import { useServer } from '../support/fixture.js';
 import { Clock } from './clock.js';
 import { ServerConnection } from './model/connection.js';

@@ -1,6 +1,7 @@
 // TCP between a client and a server: in order, late, slow or cut, but never with a hole in it.
+
+import type { Random } from '../../rig/random.js';
 import type { Wire, WireListener } from '../../src/client/session/host.js';
-import type { Random } from '../rig/random.js';
 import type { Clock } from './clock.js';
 import { type EventLoop, Phase } from './event-loop.js';
 import { HANDSHAKE, type Peer, ServerConnection } from './model/connection.js';

@@ -1,7 +1,8 @@
 // Everything that one run consists of. A seed fixes all of it.
+
+import { type Random, seededRandom } from '../../rig/random.js';
 import { connectOn } from '../../src/client/connect.js';
 import type { ConnectOptions, ZooKeeper } from '../../src/index.js';
-import { type Random, seededRandom } from '../rig/random.js';
 import { emptyHistory } from '../soak/history.js';
 import { Clock } from './clock.js';
 import { EventLoop } from './event-loop.js';

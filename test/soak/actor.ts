@@ -1,5 +1,5 @@
+import type { Random } from '../../rig/random.js';
 import type { ZooKeeper } from '../../src/index.js';
-import type { Random } from '../rig/random.js';
 import type { Ledger } from './ledger.js';
 import { codeOf, type Recorder } from './recorder.js';
 

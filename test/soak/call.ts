@@ -1,5 +1,6 @@
 // One caller's request for one lock, through the public API alone, and the record of what it is granted.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { shuffled } from '../../rig/random.js';
 import {
   type AcquireOptions,
   Election,
@@ -9,7 +10,6 @@ import {
   MultiLock,
   type ZooKeeper,
 } from '../../src/index.js';
-import { shuffled } from '../rig/random.js';
 import { type Actor, isOutage } from './actor.js';
 import { type Arrival, clock, type Hold } from './history.js';
 import type { Account } from './ledger.js';

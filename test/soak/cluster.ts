@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { type Ensemble, startEnsemble } from '../../rig/ensemble.js';
+import { seededRandom } from '../../rig/random.js';
 import { connect, type ZooKeeper } from '../../src/index.js';
-import { type Ensemble, startEnsemble } from '../rig/ensemble.js';
-import { seededRandom } from '../rig/random.js';
 import { type Finding, noActivities } from './activities.js';
 import { type Rules, stalledSince } from './checker.js';
 import { clock, emptyHistory, type History, type Hold } from './history.js';

@@ -1,7 +1,7 @@
 // Faults between one worker and the servers.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { int, sized } from '../rig/bytes.js';
-import { type Frame, type FrameProxy, Op } from '../rig/proxy.js';
+import { int, sized } from '../../rig/bytes.js';
+import { type Frame, type FrameProxy, Op } from '../../rig/proxy.js';
 import { cling, inTime, type Scene, type Strike, shortMs, shortOrLongMs } from './scene.js';
 
 /** What the recipes send in a healthy second. */

@@ -1,6 +1,6 @@
 // Faults of the servers and of the workers themselves.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Member } from '../rig/ensemble.js';
+import type { Member } from '../../rig/ensemble.js';
 import { clock } from './history.js';
 import { SESSION_MS } from './locks.js';
 import { cling, PAST_SESSION_MS, type Scene, type Strike, shortMs, shortOrLongMs, steer } from './scene.js';

@@ -1,9 +1,9 @@
 // What a fault has to work with, and the steps that several faults share.
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Ensemble, Member } from '../../rig/ensemble.js';
+import type { Random } from '../../rig/random.js';
 import type { ZooKeeper } from '../../src/index.js';
-import type { Ensemble, Member } from '../rig/ensemble.js';
-import type { Random } from '../rig/random.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 import type { Activities } from './activities.js';
 import type { History, Hold } from './history.js';
 import { ACCOUNTS, LOCKS, SESSION_MS } from './locks.js';

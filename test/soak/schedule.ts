@@ -1,5 +1,5 @@
 // Which fault strikes whom, and in what order. The seed alone decides that; the timing is the machine's.
-import { seededRandom, shuffled } from '../rig/random.js';
+import { seededRandom, shuffled } from '../../rig/random.js';
 import { LINK_FAULTS } from './link-faults.js';
 import { LOAD_FAULTS } from './load-faults.js';
 import { OUTSIDE_FAULTS } from './outside-faults.js';

@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
-import type { Ensemble, Member } from '../rig/ensemble.js';
-import { type FrameProxy, startProxy } from '../rig/proxy.js';
+import type { Ensemble, Member } from '../../rig/ensemble.js';
+import { type FrameProxy, startProxy } from '../../rig/proxy.js';
 import { clock } from './history.js';
 import type { Records } from './recorder.js';
 import type { Commands, Order, Report, WorkerSettings } from './worker.js';

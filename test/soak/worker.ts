@@ -1,8 +1,8 @@
 // A worker process: one client, its workload, and the commands that the soak sends it.
 import { subscribe } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { seededRandom } from '../../rig/random.js';
 import { connect, type ZooKeeper } from '../../src/index.js';
-import { seededRandom } from '../rig/random.js';
 import { type Actor, plainCall } from './actor.js';
 import { Ledger } from './ledger.js';
 import { block, Load, type LoadOrder } from './load.js';

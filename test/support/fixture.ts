@@ -1,8 +1,9 @@
-import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { isHeartbeat } from '../../rig/frames.js';
+import { Op, startProxy } from '../../rig/proxy.js';
+import { startServer } from '../../rig/server.js';
 import { connect } from '../../src/index.js';
-import { startProxy } from '../rig/proxy.js';
-import { startServer } from '../rig/server.js';
-import { until } from '../rig/until.js';
+import { until } from '../../src/testing/until.js';
 
 let paths = 0;
 
@@ -72,4 +73,52 @@ export function childrenOf(zk, path) {
 
 export function untilChildren(zk, path, count) {
   return until(`${path} to have ${count} children`, async () => (await childrenOf(zk, path)).length === count);
+}
+
+/** Like `settle`, but it starts again if the connection drops. */
+export async function quiet(zk) {
+  await until('the client to fall quiet', () =>
+    settle(zk).then(
+      () => true,
+      (error) => (error.code === 'CONNECTION_LOSS' ? false : Promise.reject(error)),
+    ),
+  );
+}
+
+/** A request that a recipe or a user made, as opposed to the session's own upkeep. */
+export function isWork(frame) {
+  return frame.direction === 'toServer' && !isHeartbeat(frame) && frame.opcode !== Op.handshake;
+}
+
+/** The request that makes a lock node. */
+export function isLockCreate({ direction, opcode }) {
+  return direction === 'toServer' && (opcode === Op.create2 || opcode === Op.multi);
+}
+
+/** Matches only the frame that `matches` accepts after `skipped` others. */
+export function nth(skipped, matches) {
+  let seen = 0;
+  return (frame) => matches(frame) && seen++ === skipped;
+}
+
+export function countEvents(zk, name) {
+  const counter = { count: 0 };
+  zk.on(name, () => counter.count++);
+  return counter;
+}
+
+export function untilState(zk, state) {
+  return until(`the client to be ${state}`, () => zk.state === state);
+}
+
+export function failureOf(promise) {
+  return promise.then(
+    () => expect.unreachable('the call succeeded'),
+    (error) => error,
+  );
+}
+
+/** Resolves when the client is next connected. Call it before the fault. */
+export function reconnected(zk) {
+  return new Promise((resolve) => zk.on('state', (state) => state === 'connected' && resolve(state)));
 }

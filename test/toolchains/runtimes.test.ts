@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { beforeAll, describe, expect, inject, test } from 'vitest';
-import { makeCertificates } from '../rig/certificates.js';
+import { makeCertificates } from '../../rig/certificates.js';
 import { useServer } from '../support/fixture.js';
 import { copyCheckout, install, run, writeReadmeExample } from '../support/packed.js';
 import { LOST_LOCK_REPORT, newestNode, tool } from './tools.js';

@@ -1,5 +1,5 @@
 // Faults between one client and the servers.
-import { int, sized } from '../../rig/bytes.js';
+import { int, sized } from '../../../rig/bytes.js';
 import type { Direction, Lane } from '../network.js';
 import { T } from '../world.js';
 import { anyLength, cling, type Fault, type Scene } from './strike.js';

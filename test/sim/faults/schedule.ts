@@ -1,5 +1,5 @@
 // Picks the faults of a run and aims them: at a frame, at a step of the victim's event loop, at a grant, or at a moment.
-import { Op } from '../../rig/frames.js';
+import { Op } from '../../../rig/frames.js';
 import { EVENT, HANDSHAKE } from '../model/connection.js';
 import type { Direction } from '../network.js';
 import type { Stage } from '../rules/referee.js';

@@ -1,5 +1,5 @@
 // The model ensemble: what a client can observe of ZooKeeper. Elections are decided here, from outside, and not by Zab.
-import type { Random } from '../../rig/random.js';
+import type { Random } from '../../../rig/random.js';
 import type { Clock } from '../clock.js';
 import { type Cluster, type Config, type Entry, Server } from './server.js';
 import { type Outcome, type Session, type Transaction, Tree, type Write } from './tree.js';

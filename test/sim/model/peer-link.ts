@@ -1,5 +1,5 @@
 // The TCP connection from a follower to its leader, or from an observer to the follower that serves it.
-import type { Random } from '../../rig/random.js';
+import type { Random } from '../../../rig/random.js';
 import type { Clock } from '../clock.js';
 
 /** Faults hold a server's traffic with its peers back until these moments. */

@@ -1,6 +1,7 @@
 // One member of the model ensemble. It serves clients for as long as it believes that it has a leader, or is one.
+
+import type { Random } from '../../../rig/random.js';
 import { closeSession } from '../../../src/protocol/operations.js';
-import type { Random } from '../../rig/random.js';
 import type { Clock } from '../clock.js';
 import type { ServerConnection } from './connection.js';
 import { Leader } from './leader.js';

@@ -1,8 +1,9 @@
+import { expireSession } from '../src/testing/end-session.js';
+import { reservePort } from '../src/testing/ports.js';
 import { int, sized } from './bytes.js';
 import { Conversation, type Direction, type Frame, Op } from './frames.js';
-import { reservePort } from './ports.js';
 import { type Link, Relay } from './relay.js';
-import { expireSession, type Session, sessionOf } from './session.js';
+import { type Session, sessionOf } from './session.js';
 
 export { type Direction, type Frame, Op } from './frames.js';
 

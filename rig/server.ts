@@ -1,8 +1,8 @@
-import { StandaloneServer } from '../../src/testing/standalone-server.js';
+import { LOOPBACK } from '../src/testing/ports.js';
+import { StandaloneServer } from '../src/testing/standalone-server.js';
+import type { ZooKeeperOptions } from '../src/testing/zookeeper-process.js';
 import type { Certificates } from './certificates.js';
-import { LOOPBACK } from './ports.js';
 import { snapshotWithCounters } from './snapshot.js';
-import type { ZooKeeperOptions } from './zookeeper.js';
 
 export interface ServerOptions extends ZooKeeperOptions {
   /** Accept SASL DIGEST-MD5 from these users, given as name and password. */

@@ -2,7 +2,7 @@
 import { type ContenderName, takesPart, WORKLOADS, type Workload } from './catalog.js';
 import { ask } from './measure.js';
 import type { Comparison } from './results.js';
-import type { Stage } from './stage.js';
+import type { Stage } from './servers.js';
 import { INSTALL, startContender, type Worker } from './worker.js';
 
 /** These go through a lock's code thousands of times a second, which a workload with a hold time does not. */

@@ -1,8 +1,8 @@
-import { LOOPBACK, reservePort } from './ports.js';
+import { LOOPBACK, reservePort } from '../src/testing/ports.js';
+import { until } from '../src/testing/until.js';
+import { withFreshPorts, type ZooKeeperOptions, ZooKeeperProcess } from '../src/testing/zookeeper-process.js';
 import { type FrameProxy, type ProxyOptions, startProxy } from './proxy.js';
 import { type Relay, startRelay } from './relay.js';
-import { until } from './until.js';
-import { withFreshPorts, type ZooKeeperOptions, ZooKeeperProcess } from './zookeeper.js';
 
 export interface EnsembleOptions extends ZooKeeperOptions, ProxyOptions {
   /** Ticks for which a server that is cut off goes on serving. Default 10, so 5 s: well above a 2 s session. */

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { makeScratch } from './scratch.js';
+import { makeScratch } from '../src/testing/scratch.js';
 
 export interface KeyPair {
   readonly key: string;

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LOOPBACK, type ReservedPort, reservePort } from '../src/testing/ports.js';
 import type { Direction } from './frames.js';
 import { type Conditions, HEALTHY, Pipe } from './pipe.js';
-import { LOOPBACK, type ReservedPort, reservePort } from './ports.js';
 
 export interface RelayOptions {
   /** How long to keep trying a target that refuses. Default 0: the client's connection is closed at once. */

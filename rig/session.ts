@@ -1,7 +1,5 @@
 import { int, long, sized } from './bytes.js';
 
-export { expireSession } from '../../src/testing/end-session.js';
-
 export interface Session {
   readonly id: bigint;
   readonly password: Buffer;

@@ -2,12 +2,12 @@
 import { closeSync, fdatasyncSync, mkdirSync, openSync, statfsSync, writeSync } from 'node:fs';
 import { arch, availableParallelism, cpus, loadavg, release, totalmem, type } from 'node:os';
 import { join } from 'node:path';
+import { startEnsemble } from '../rig/ensemble.js';
+import { startRelay } from '../rig/relay.js';
+import { startServer } from '../rig/server.js';
 import { median } from '../src/cli/bench/timing.js';
 import { connect, type ZooKeeper } from '../src/index.js';
-import { startEnsemble } from '../test/rig/ensemble.js';
-import { startRelay } from '../test/rig/relay.js';
-import { startServer } from '../test/rig/server.js';
-import type { ZooKeeperProcess } from '../test/rig/zookeeper.js';
+import type { ZooKeeperProcess } from '../src/testing/zookeeper-process.js';
 import { startCannedServer } from './canned-server.js';
 import { DATA_BYTES, PROXY_DELAY_MS, type SettingName } from './catalog.js';
 import type { Environment } from './results.js';

@@ -9,7 +9,7 @@ import { promisify } from 'node:util';
 export const FIRST_RELEASE = '204ca29';
 
 const run = promisify(execFile);
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
 /** Compiles `sources` with tsc to one ES module for each file, laid out under `directory` as they are under `root`. */
 export async function compile(root: string, sources: string, directory: string): Promise<void> {

@@ -1,1 +1,0 @@
-export * from '../../src/testing/ports.js';

@@ -1,1 +1,0 @@
-export * from '../../src/testing/zookeeper-process.js';

@@ -1,0 +1,10 @@
+import { ENGINE_MUTANTS } from './engine.js';
+import { LEASE_MUTANTS } from './lease.js';
+import type { Mutant } from './mutant.js';
+import { REQUESTS_MUTANTS } from './requests.js';
+
+export const MUTANTS: Record<string, Mutant> = {
+  ...LEASE_MUTANTS,
+  ...REQUESTS_MUTANTS,
+  ...ENGINE_MUTANTS,
+};

@@ -16,7 +16,7 @@ test.each([
   window.open(T, 0);
   const inFlight = [];
   const small = Object.assign(
-    Call.bound(setData, {}, () => {}),
+    Call.onThisConnection(setData, {}, () => {}),
     { since: { monotonic: 0, wall: 0 } },
   );
   let at = { monotonic: stallMs, wall: 0 };
@@ -24,11 +24,11 @@ test.each([
   window.answered(small, 100, at);
   window.measure(at);
   for (let answers = 0; answers < 200; answers++) {
-    for (let call = Call.bound(setData, {}, () => {}); window.hasRoom(call, true); ) {
+    for (let call = Call.onThisConnection(setData, {}, () => {}); window.hasRoom(call, true); ) {
       call.since = at;
       window.sent(call, WRITE_BYTES);
       inFlight.push(call);
-      call = Call.bound(setData, {}, () => {});
+      call = Call.onThisConnection(setData, {}, () => {});
     }
     if (answers > 50) expect((inFlight.length * WRITE_BYTES) / bytesPerMs).toBeLessThan(T / 16);
     at = { monotonic: at.monotonic + WRITE_BYTES / bytesPerMs, wall: 0 };

@@ -54,7 +54,7 @@ export function invoke<Request, Response>(
         resolve(rejectionWith(toError(failure, op.name, path)));
       }
     };
-    const call = Call.patient(op, request, done, watch);
+    const call = Call.acrossReconnects(op, request, done, watch);
     if (signal) {
       signal.throwIfAborted();
       stopListening = onAbort(signal, () => {

@@ -57,12 +57,12 @@ export class Call {
     this.watch = watch;
   }
 
-  static bound<Req, Res>(op: Operation<Req, Res>, request: Req, done: Done<Res>, watch?: Watch): Call {
+  static onThisConnection<Req, Res>(op: Operation<Req, Res>, request: Req, done: Done<Res>, watch?: Watch): Call {
     return new Call(op, request, done, true, watch);
   }
 
   /** A user's call: it waits for a connection, and hears if that drops. */
-  static patient<Req, Res>(op: Operation<Req, Res>, request: Req, done: Done<Res>, watch?: Watch): Call {
+  static acrossReconnects<Req, Res>(op: Operation<Req, Res>, request: Req, done: Done<Res>, watch?: Watch): Call {
     return new Call(op, request, done, false, watch);
   }
 

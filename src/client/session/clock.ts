@@ -92,4 +92,4 @@ export function setListeningTimer(host: Host, action: () => void, delayMs: numbe
 }
 
 /** How often a session looks at its clock. */
-export const TICKS_PER_TIMEOUT = 32;
+export const CHECKS_PER_TIMEOUT = 32;

@@ -55,7 +55,7 @@ export class Dispatcher implements ConnectionListener {
     const onReply = (failure: Failure | null): void => {
       if (failure?.code === 'THROTTLED') this.watches.notRemoved(path, type);
     };
-    this.submit(Call.bound(removeWatches, { path, type }, onReply), 'removal');
+    this.submit(Call.onThisConnection(removeWatches, { path, type }, onReply), 'removal');
   });
   readonly leaseKeeper: LeaseKeeper;
   readonly budget: EphemeralBudget;
@@ -124,7 +124,7 @@ export class Dispatcher implements ConnectionListener {
 
   ping(): void {
     this.sampleSentAt = this.#settings.host.monotonic();
-    this.#sendAhead(Call.bound(ping, null, ignore));
+    this.#sendAhead(Call.onThisConnection(ping, null, ignore));
   }
 
   /** Watches go first, so that no later request can show a change whose event is still to come. */

@@ -118,7 +118,7 @@ export class EphemeralBudget {
     if (!this.#canRecount || now < this.#nextRecountAt) return false;
     const ops = [entry(check, { path: '/', version: ANY_VERSION })];
     const next = (failure: Failure | null): void => (failure?.code === 'THROTTLED' ? this.#finish() : this.#list());
-    this.isRecounting = this.#owner.sendAhead(Call.bound(multi, { ops }, next));
+    this.isRecounting = this.#owner.sendAhead(Call.onThisConnection(multi, { ops }, next));
     if (!this.isRecounting) return false;
     this.#isCountFresh = true;
     this.#nextRecountAt =
@@ -128,7 +128,7 @@ export class EphemeralBudget {
 
   /** The prefix is the server's root, whatever the chroot. */
   #list(): void {
-    const listing = Call.bound(getEphemerals, { prefixPath: '/' }, (failure, response) => {
+    const listing = Call.onThisConnection(getEphemerals, { prefixPath: '/' }, (failure, response) => {
       if (!failure) this.ledger.recounted(response.ephemerals);
       else if (failure.code === 'UNIMPLEMENTED') {
         // The operation came with the limit, in 3.6.

@@ -69,7 +69,7 @@ export function greet(
   /** A server that cannot resume a session, such as ClickHouse Keeper, opens another. Ours is then out of reach. */
   function declineSession(): void {
     outcome = { kind: 'expired' };
-    connection.send(Call.bound(op.closeSession, null, () => connection.drop('it cannot resume a session')));
+    connection.send(Call.onThisConnection(op.closeSession, null, () => connection.drop('it cannot resume a session')));
   }
 
   function refuse(reason: string, mayBeRace = false): void {
@@ -89,7 +89,7 @@ export function greet(
       else connection.drop(failure.reason);
     };
     try {
-      connection.send(Call.bound(operation, request, onReply));
+      connection.send(Call.onThisConnection(operation, request, onReply));
     } catch (error) {
       refuse(`could not be sent ${what}: ${(error as Error).message}`);
     }
@@ -133,7 +133,7 @@ export function greet(
     // A lasting refusal, as of a client that has not logged in, is left for the first call to report.
     const synced = (failure: Failure | null): void =>
       failure && isTransient(failure) ? connection.drop(failure.reason) : next();
-    if (resume === 'successor') connection.send(Call.bound(op.sync, { path: '/' }, synced));
+    if (resume === 'successor') connection.send(Call.onThisConnection(op.sync, { path: '/' }, synced));
     else next();
   }
 

@@ -4,7 +4,7 @@ import { ANY_VERSION } from '../../protocol/records.js';
 import type { LeaseUser } from '../link.js';
 import type { Settings } from '../options.js';
 import { Call } from './call.js';
-import { type Instant, now, TICKS_PER_TIMEOUT } from './clock.js';
+import { CHECKS_PER_TIMEOUT, type Instant, now } from './clock.js';
 import type { Host } from './host.js';
 import { Lease } from './lease.js';
 
@@ -106,7 +106,7 @@ export class LeaseKeeper {
 
   connected(sentAt: Instant, timeoutMs: number): void {
     const at = now(this.#host);
-    if (at.monotonic - sentAt.monotonic >= (timeoutMs / TICKS_PER_TIMEOUT) * SLOW_TICKS) this.#vainMoves++;
+    if (at.monotonic - sentAt.monotonic >= (timeoutMs / CHECKS_PER_TIMEOUT) * SLOW_TICKS) this.#vainMoves++;
     this.renew(at);
   }
 
@@ -126,7 +126,7 @@ export class LeaseKeeper {
   }
 
   #sync(): void {
-    const call: Call = Call.bound(sync, { path: '/' }, (failure) => {
+    const call: Call = Call.onThisConnection(sync, { path: '/' }, (failure) => {
       this.#isSyncing = false;
       this.#ticksUnanswered = 0;
       if (failure) return;
@@ -141,7 +141,7 @@ export class LeaseKeeper {
   #probe(): void {
     const user = this.#users.values().next().value as LeaseUser;
     const ops = [entry(check, { path: user.probePath, version: ANY_VERSION })];
-    const probe = Call.bound(multi, { ops }, (failure) => {
+    const probe = Call.onThisConnection(multi, { ops }, (failure) => {
       this.#isProbing = false;
       this.#ticksUnanswered = 0;
       if (!failure) this.renew(now(this.#host));

@@ -19,7 +19,7 @@ import type { Failure } from '../errors.js';
 import { elapsed, type Instant } from './clock.js';
 import { Hop } from './hop.js';
 
-const MIN_TICKS_PER_TIMEOUT = 4;
+const MIN_SERVER_TICKS = 4;
 
 /** All as fractions of T. */
 const WAIT_MARGIN = 1 / 40;
@@ -38,7 +38,7 @@ const SAMPLES_PER_TIMEOUT = 64;
 
 /** The two waits of a proof would take too much of such a session. */
 export function refuseShortSession(timeoutMs: number, tickMs: number | undefined): Failure | null {
-  const leastMs = MIN_TICKS_PER_TIMEOUT * (tickMs ?? 0);
+  const leastMs = MIN_SERVER_TICKS * (tickMs ?? 0);
   if (timeoutMs >= leastMs) return null;
   const problem = `the server agreed to a session timeout of ${timeoutMs} ms, which is under four ticks of ${tickMs} ms (tickTimeMs)`;
   const cure = `set sessionTimeoutMs to ${leastMs} or more, and see that the server's maxSessionTimeout allows it`;
@@ -163,7 +163,7 @@ export class Lease {
 
   #connected(sentAt: Instant, timeoutMs: number): void {
     this.disconnected();
-    this.#waitMs = (this.#tickMs ?? timeoutMs / MIN_TICKS_PER_TIMEOUT) / 2 + timeoutMs * WAIT_MARGIN;
+    this.#waitMs = (this.#tickMs ?? timeoutMs / MIN_SERVER_TICKS) / 2 + timeoutMs * WAIT_MARGIN;
     this.#sampledAt = sentAt;
     this.#relayedAt = sentAt;
   }

@@ -7,7 +7,7 @@ import type { Settings } from '../options.js';
 import type { Chroot } from '../paths.js';
 import type { NodeOwners, Watch } from '../watches/table.js';
 import { Call, type Done } from './call.js';
-import { now, TICKS_PER_TIMEOUT } from './clock.js';
+import { CHECKS_PER_TIMEOUT, now } from './clock.js';
 import type { Connection } from './connection.js';
 import { Dialer } from './dialer.js';
 import { Dispatcher, type DispatcherOwner } from './dispatcher.js';
@@ -90,7 +90,7 @@ export class Session implements Link, DispatcherOwner {
     watch?: Watch,
     priority: Priority = 'ordinary',
   ): Sending {
-    const call = Call.bound(op, request, done, watch);
+    const call = Call.onThisConnection(op, request, done, watch);
     this.dispatcher.submit(call, priority);
     return call;
   }
@@ -101,7 +101,7 @@ export class Session implements Link, DispatcherOwner {
     done: Done<Response>,
     priority: Priority,
   ): Sending {
-    const call = Call.bound(op, request, done);
+    const call = Call.onThisConnection(op, request, done);
     call.isHurried = true;
     this.dispatcher.submit(call, priority);
     return call;
@@ -210,7 +210,7 @@ export class Session implements Link, DispatcherOwner {
   #scheduleTick(): void {
     this.#tickTimer?.cancel();
     const leaseMs = this.lease.lease.remainingMs(now(this.host));
-    const delayMs = Math.min(this.timeoutMs / TICKS_PER_TIMEOUT, leaseMs > 0 ? leaseMs + 1 : Infinity);
+    const delayMs = Math.min(this.timeoutMs / CHECKS_PER_TIMEOUT, leaseMs > 0 ? leaseMs + 1 : Infinity);
     this.#tickTimer = this.host.setTimer(() => {
       this.#scheduleTick();
       this.lease.checkLapse();
@@ -221,7 +221,7 @@ export class Session implements Link, DispatcherOwner {
 
   #tick(): void {
     const at = now(this.host);
-    const lateMs = at.monotonic - this.#tickedAt - this.timeoutMs / TICKS_PER_TIMEOUT;
+    const lateMs = at.monotonic - this.#tickedAt - this.timeoutMs / CHECKS_PER_TIMEOUT;
     this.#tickedAt = at.monotonic;
     const { connection } = this.dispatcher;
     if (!connection) return;
@@ -246,7 +246,7 @@ export class Session implements Link, DispatcherOwner {
         timer.cancel();
         resolve();
       };
-      connection.send(Call.patient(closeSession, null, hangUp));
+      connection.send(Call.acrossReconnects(closeSession, null, hangUp));
     });
   }
 

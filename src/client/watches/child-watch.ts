@@ -19,7 +19,7 @@ export function renewChildWatch(session: Session, path: string, done: (failure: 
       done(null);
       return;
     }
-    const renewal = Call.patient(
+    const renewal = Call.acrossReconnects(
       getChildren2,
       { path, watch: false },
       (failure, listing) => {

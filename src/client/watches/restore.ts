@@ -52,6 +52,8 @@ export function restoreWatches(
   // A 3.5 server hangs up on setWatches2, so it is used only where it is needed.
   return batches.map((batch) => {
     const isPersistent = batch.persistentWatches.length + batch.persistentRecursiveWatches.length > 0;
-    return isPersistent ? Call.bound(setWatches2, batch, done) : Call.bound(setWatches, batch, done);
+    return isPersistent
+      ? Call.onThisConnection(setWatches2, batch, done)
+      : Call.onThisConnection(setWatches, batch, done);
   });
 }

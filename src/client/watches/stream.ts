@@ -115,7 +115,9 @@ export class PersistentWatch implements WatchStream {
         retry(this.#session.host, failure, () => !this.#watch.isCancelled && this.#add(true));
       else if (failure !== CLOSED) this.#fail(failure);
     };
-    this.#session.dispatcher.submit(Call.patient(addWatch, { path: this.#watch.path, mode: 0 }, added, this.#watch));
+    this.#session.dispatcher.submit(
+      Call.acrossReconnects(addWatch, { path: this.#watch.path, mode: 0 }, added, this.#watch),
+    );
   }
 
   #renewChildWatch(): void {

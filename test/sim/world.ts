@@ -69,6 +69,7 @@ export class World {
       voters,
       // The guarantees assume four ticks there.
       hasObserver: voters > 1 && ticks >= 4 && random.next() < (hasObserver ? 1 : 0.2),
+      isObserverUnlisted: seed % 2 === 0,
       tickMs: T / ticks,
       syncLimit: random.pick([5, 5, 10]),
       peerLatencyMs: random.pick([0.05, 0.3, 1]),

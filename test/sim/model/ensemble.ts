@@ -58,7 +58,8 @@ export class Ensemble implements Cluster {
 
   /** Every server must be down. */
   wipe(): void {
-    for (const server of this.servers) Object.assign(server, { tree: new Tree(), log: [], applied: 0, epoch: 0 });
+    for (const server of this.servers)
+      Object.assign(server, { tree: server.emptyTree(), log: [], applied: 0, epoch: 0 });
     this.truth = new Tree();
     this.#outside.clear();
     this.#committed = 0;

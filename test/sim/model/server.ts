@@ -12,6 +12,8 @@ export interface Config {
   readonly voters: 1 | 3;
   /** One more server, which has no vote and is served by a follower. */
   readonly hasObserver: boolean;
+  /** The voters' configuration does not name it. */
+  readonly isObserverUnlisted?: boolean;
   readonly tickMs: number;
   /** In ticks. */
   readonly syncLimit: number;
@@ -46,7 +48,7 @@ export class Server {
   readonly connections = new Set<ServerConnection>();
   readonly heldUntil: Holds = { up: 0, down: 0, all: 0 };
   downUntil = 0;
-  tree = new Tree();
+  tree: Tree;
   /** What it has accepted. Only the first `applied` entries are known to be committed. */
   log: Entry[] = [];
   applied = 0;
@@ -63,6 +65,7 @@ export class Server {
     this.name = name;
     this.cluster = cluster;
     this.isObserver = isObserver;
+    this.tree = this.emptyTree();
     cluster.clock.after((cluster.random.next() * cluster.config.tickMs) / 2, this.#beat);
   }
 
@@ -74,6 +77,16 @@ export class Server {
   get isReachable(): boolean {
     const { up, down, all } = this.heldUntil;
     return this.cluster.clock.now >= Math.max(this.downUntil, up, down, all);
+  }
+
+  /** A standalone server lists nobody, and an observer always lists itself. */
+  emptyTree(): Tree {
+    const { voters, hasObserver, isObserverUnlisted } = this.cluster.config;
+    if (voters === 1) return new Tree();
+    const roles = Array<string>(voters).fill('participant');
+    if (this.isObserver || (hasObserver && !isObserverUnlisted)) roles.push('observer');
+    const lines = roles.map((role, index) => `server.${index + 1}=10.0.0.1:2888:3888:${role};10.0.0.1:${index + 1}`);
+    return new Tree([...lines, 'version=0'].join('\n'));
   }
 
   // For its clients.

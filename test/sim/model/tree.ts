@@ -87,6 +87,16 @@ export class Tree {
   /** Kept only during a multi. */
   #undo: (() => void)[] | undefined;
 
+  /** `config` is what the server itself puts in /zookeeper/config. No transaction writes it. */
+  constructor(config = '') {
+    const readable = [{ perms: Permission.READ, scheme: 'world', id: 'anyone' }];
+    const directory = newNode(Buffer.alloc(0), OPEN_ACL, 0n, 0, null, false);
+    const node = newNode(Buffer.from(config), readable, 0n, 0, null, false);
+    directory.children.add('config');
+    this.nodes.get('/')?.children.add('zookeeper');
+    this.nodes.set('/zookeeper', directory).set('/zookeeper/config', node);
+  }
+
   apply(transaction: Transaction): Outcome {
     const { write, err } = transaction;
     this.#transaction = transaction;

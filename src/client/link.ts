@@ -38,6 +38,12 @@ export interface Link {
   readonly host: Host;
   readonly chroot: Chroot;
   readonly isConnected: boolean;
+  /** The option `readOnly`: this client never writes, holds or syncs. */
+  readonly isReadOnly: boolean;
+  /** Connected to a server that has no quorum, whose data may be old. It changes only with the connection. */
+  readonly isStale: boolean;
+  /** `close()` has been called. Calls still work until `closedBy` is set, but nothing is to be granted. */
+  readonly isClosing: boolean;
   /** Why the client closed, once it has. */
   readonly closedBy: Failure | null;
   readonly sessionId: bigint;
@@ -46,6 +52,11 @@ export interface Link {
   /** The session timeout that the server agreed to. */
   readonly timeoutMs: number;
   readonly lease: {
+    /**
+     * True until this connection is known to be at most one hop from the leader. A write that such a connection left
+     * unanswered can still arrive late. While observers hear `disconnected`, it describes the connection that was lost.
+     */
+    readonly hasTwoHops: boolean;
     isValid(): boolean;
     allowsGrant(): boolean;
     use(user: LeaseUser): void;
@@ -80,6 +91,8 @@ export interface Link {
   unwatch(watch: Watch): void;
   /** Runs `action` after a pause, unless the connection has dropped by then. */
   retryLater(action: () => void): void;
+  /** Calls `listener` when `close()` begins, which waits up to T/10 for its promise. It is never removed, so add it once. */
+  whenClosing(listener: () => Promise<void> | undefined): void;
   observe(observer: LinkObserver): void;
   unobserve(observer: LinkObserver): void;
 }

@@ -1,6 +1,7 @@
 import { createSecureContext, type ConnectionOptions as TlsOptions } from 'node:tls';
 import {
   checkArray,
+  checkFlag,
   checkInteger,
   checkOptions,
   checkString,
@@ -9,7 +10,7 @@ import {
   wrongType,
 } from './api/arguments.js';
 import { type Endpoint, parseConnectString } from './connect-string.js';
-import type { Chroot } from './paths.js';
+import { type Chroot, checkPath } from './paths.js';
 import type { Host } from './session/host.js';
 import { nodeHost } from './session/node-host.js';
 
@@ -40,6 +41,13 @@ export interface ConnectOptions {
    * fails with SESSION_FULL. Default: just under twice `maxRequestBytes`, which is all that a server can bear.
    */
   maxEphemeralBytes?: number;
+  /** The directory, inside the chroot, for the receipts of `commit` and `update`. Default `/zk-baton-receipts`. */
+  receiptsPath?: string;
+  /**
+   * Accept a server that has no quorum; `zk.isStale` says when. Such a client only reads: writes, syncs and locks fail
+   * with NOT_READ_ONLY.
+   */
+  readOnly?: boolean;
 }
 
 /** Holds secrets, so it is kept only in private fields, where `util.inspect` does not look. */
@@ -58,13 +66,23 @@ export interface Settings {
   readonly maxEphemeralBytes: number;
   /** The default stands for a limit of the server's, so it is lifted on a server that has none. */
   readonly isEphemeralBudgetDefault: boolean;
+  /** As the user names it, without the chroot. */
+  readonly receiptsPath: string;
+  readonly readOnly: boolean;
 }
 
 const MAX_INT = 2 ** 31 - 1;
 const NAMES = ['sessionTimeoutMs', 'tickTimeMs', 'connectTimeoutMs', 'signal', 'auth', 'sasl', 'tls'];
 
 export function readSettings(connectString: string, options: ConnectOptions, host: Host = nodeHost): Settings {
-  checkOptions(options, [...NAMES, 'maxRequestBytes', 'maxResponseBytes', 'maxEphemeralBytes']);
+  checkOptions(options, [
+    ...NAMES,
+    'maxRequestBytes',
+    'maxResponseBytes',
+    'maxEphemeralBytes',
+    'receiptsPath',
+    'readOnly',
+  ]);
   const { sessionTimeoutMs = 30_000, connectTimeoutMs = 15_000, auth = [], sasl, tls = false } = options;
   const { maxRequestBytes = 0xfffff, maxResponseBytes = 64 * 2 ** 20, maxEphemeralBytes, tickTimeMs } = options;
   if (typeof tls !== 'boolean' && typeof tls !== 'object') throw wrongType('tls', 'a boolean or an object', tls);
@@ -84,6 +102,8 @@ export function readSettings(connectString: string, options: ConnectOptions, hos
     maxResponseBytes: checkInteger('maxResponseBytes', maxResponseBytes, 1024, MAX_INT),
     maxEphemeralBytes: readEphemeralBudget(maxEphemeralBytes, maxRequestBytes),
     isEphemeralBudgetDefault: maxEphemeralBytes === undefined,
+    receiptsPath: checkPath(checkString('receiptsPath', options.receiptsPath ?? '/zk-baton-receipts')),
+    readOnly: checkFlag('readOnly', options.readOnly),
   };
 }
 

@@ -16,6 +16,7 @@ const MAX_VAIN_MOVES = 2;
 /** Keeps the lease running while anyone uses it. One probe serves all users, however many locks they hold. */
 export class LeaseKeeper {
   readonly lease: Lease;
+  readonly hasTwoHops = true;
   readonly #users = new Set<LeaseUser>();
   readonly #host: Host;
   /** Returns false if there is no connection to send on. */

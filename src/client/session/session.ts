@@ -11,6 +11,7 @@ import { CHECKS_PER_TIMEOUT, now } from './clock.js';
 import type { Connection } from './connection.js';
 import { Dialer } from './dialer.js';
 import { Dispatcher, type DispatcherOwner } from './dispatcher.js';
+import { type ClosingListener, Drain } from './drain.js';
 import type { EphemeralBudget } from './ephemeral-budget.js';
 import type { Greeting } from './greeting.js';
 import type { Host, Timer } from './host.js';
@@ -29,6 +30,8 @@ export class Session implements Link, DispatcherOwner {
   readonly dispatcher: Dispatcher;
   readonly lease: LeaseKeeper;
   readonly ephemerals: EphemeralBudget;
+  readonly isReadOnly: boolean;
+  isStale = false;
   sessionId = 0n;
   timeoutMs = 0;
   /** That of the first connection. An OwnerLock's identity is made from it, and must not change under a holder. */
@@ -38,6 +41,7 @@ export class Session implements Link, DispatcherOwner {
   readonly #policy: Policy;
   readonly #tickTimeMs: number | undefined;
   readonly #dialer: Dialer;
+  readonly #drain: Drain;
   readonly #observers = new Set<LinkObserver>();
   #state: SessionState = INITIAL;
   #tickTimer: Timer | undefined;
@@ -53,6 +57,8 @@ export class Session implements Link, DispatcherOwner {
     this.connectTimeoutMs = connectTimeoutMs;
     this.#policy = { serverCount: endpoints.length, sessionTimeoutMs, connectTimeoutMs };
     this.#tickTimeMs = settings.tickTimeMs;
+    this.isReadOnly = settings.readOnly;
+    this.#drain = new Drain(this.host);
     this.#dialer = new Dialer(settings);
     this.dispatcher = new Dispatcher(settings, this);
     this.lease = this.dispatcher.leaseKeeper;
@@ -61,6 +67,19 @@ export class Session implements Link, DispatcherOwner {
 
   get isConnected(): boolean {
     return this.#state.kind === 'connected';
+  }
+
+  get isClosing(): boolean {
+    return this.#drain.hasBegun;
+  }
+
+  whenClosing(listener: ClosingListener): void {
+    this.#drain.add(listener);
+  }
+
+  /** Goes before `close`, when the user closes. Undefined if there is nothing to wait for. */
+  drain(): Promise<void> | undefined {
+    return this.closedBy ? undefined : this.#drain.run(this.timeoutMs / 10);
   }
 
   start(): void {

@@ -1,4 +1,5 @@
 import { childOf, parentOf } from '../../client/paths.js';
+import { SEMAPHORE_LEASES, SEMAPHORE_LINE } from '../../recipes/queue/layouts.js';
 import { type Command, Exit, parseFlags, parseInteger, parsePath, UsageError } from '../command.js';
 import { CONNECTION_FLAGS, CONNECTION_HELP, open, readConnection } from '../connection.js';
 import { LockReader } from '../queue/reader.js';
@@ -76,8 +77,8 @@ async function lockAround(reader: LockReader, path: string): Promise<string> {
   const name = nameOf(path);
   const parent = parentOf(path);
   if (markedBy(name) !== undefined) throw new UsageError('that is the marker of an OwnerLock: give the lock itself');
-  if (name === 'leases' || name === 'locks') {
-    return (await reader.children(childOf(parent, 'leases')))?.some(isLeaseName) ? parent : path;
+  if (name === SEMAPHORE_LEASES || name === SEMAPHORE_LINE) {
+    return (await reader.children(childOf(parent, SEMAPHORE_LEASES)))?.some(isLeaseName) ? parent : path;
   }
   if (!isUniqueName(name) && keyOf(name) === undefined) return path;
   // A directory or an OwnerLock may have such a name too.

@@ -3,6 +3,7 @@ import { nullIf } from '../../client/errors.js';
 import { Fifo } from '../../client/fifo.js';
 import { childOf } from '../../client/paths.js';
 import { type Contender, inQueueOrder, readContender } from '../../recipes/contenders.js';
+import { SEMAPHORE_LEASES, SEMAPHORE_LINE } from '../../recipes/queue/layouts.js';
 import { retrying } from '../connection.js';
 import { areLeases, groupByKey, queueRows, type Row, semaphoreRows } from './rows.js';
 
@@ -45,16 +46,16 @@ export class LockReader {
     if (!children) return null;
     const queues = [...groupByKey(children)].filter(([name]) => key === undefined || name === key);
     const rows = (await Promise.all(queues.map(([name, members]) => this.queue(path, name, members)))).flat();
-    return rows.length === 0 && key === undefined && children.includes('leases') ? this.#semaphore(path) : rows;
+    return rows.length === 0 && key === undefined && children.includes(SEMAPHORE_LEASES) ? this.#semaphore(path) : rows;
   }
 
   async #semaphore(path: string): Promise<Row[]> {
     const read = async (directory: string): Promise<Row[]> =>
       this.queue(directory, undefined, (await this.children(directory)) ?? []);
     // In this order, a lease whose maker has left the line is no longer waiting.
-    const leases = await read(childOf(path, 'leases'));
+    const leases = await read(childOf(path, SEMAPHORE_LEASES));
     if (!areLeases(leases)) return [];
-    return semaphoreRows(path, leases, await read(childOf(path, 'locks')));
+    return semaphoreRows(path, leases, await read(childOf(path, SEMAPHORE_LINE)));
   }
 
   async #inTurn<Result>(request: () => Promise<Result>): Promise<Result> {

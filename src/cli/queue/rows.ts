@@ -1,6 +1,6 @@
 // Who holds and who waits, told from the nodes alone, whatever recipe or library made them.
 import type { Contender } from '../../recipes/contenders.js';
-import { NameMatcher } from '../../recipes/queue/layouts.js';
+import { type Family, type ParsedName, parseName } from '../../recipes/queue/layouts.js';
 
 export interface Row {
   /** The path that the lock's users give. */
@@ -9,11 +9,11 @@ export interface Row {
   readonly state: 'holding' | 'waiting' | 'lease';
   readonly mode?: 'shared' | 'exclusive';
   readonly key?: string;
+  /** An OwnerLock and a semaphore have none. */
+  readonly family?: Family;
   /** A lease that may still be waiting for room. Only the number of permits could tell, and that is not stored. */
   readonly mayBeWaiting?: boolean;
 }
-
-const UNKEYED = new NameMatcher(undefined);
 
 export function nameOf(path: string): string {
   return path.slice(path.lastIndexOf('/') + 1);
@@ -21,15 +21,16 @@ export function nameOf(path: string): string {
 
 /** Such a name has a random part, so no later node ever has it. */
 export function isUniqueName(name: string): boolean {
-  return UNKEYED.matchName(name) !== null;
+  const parsed = parseName(name);
+  return parsed !== null && parsed.key === undefined;
 }
 
 export function isLeaseName(name: string): boolean {
-  return isUniqueName(name) && /-lease--?\d+$/.test(name);
+  return parseName(name)?.family === 'semaphore';
 }
 
 export function keyOf(name: string): string | undefined {
-  return isUniqueName(name) ? undefined : /^(.+)_-?\d{9,10}$/s.exec(name)?.[1];
+  return parseName(name)?.key;
 }
 
 /** If this is the name of an OwnerLock's marker, the name of the node that it stands beside. */
@@ -49,17 +50,16 @@ export function groupByKey(children: readonly string[]): Map<string | undefined,
 
 /** The first holds, and so do all the readers before the first who is none. */
 export function queueRows(lock: string, key: string | undefined, contenders: Contender[]): Row[] {
-  const matcher = new NameMatcher(key);
   const line = contenders
-    .map((contender) => ({ contender, role: matcher.matchName(nameOf(contender.path)), sequence: matcher.sequence }))
+    .map((contender) => ({ contender, ...(parseName(nameOf(contender.path)) as ParsedName) }))
     // A Curator writer that takes the read lock too gives that node its own number.
     .sort((a, b) => a.sequence - b.sequence || Number(a.contender.token - b.contender.token));
   const hasModes = line.some(({ role }) => role !== 'plain');
   let areAllReaders = true;
-  return line.map(({ contender, role }, place) => {
+  return line.map(({ contender, role, family }, place) => {
     areAllReaders &&= role === 'reader';
     const mode = hasModes ? (role === 'reader' ? 'shared' : 'exclusive') : undefined;
-    return { lock, contender, key, mode, state: place === 0 || areAllReaders ? 'holding' : 'waiting' };
+    return { lock, contender, key, family, mode, state: place === 0 || areAllReaders ? 'holding' : 'waiting' };
   });
 }
 

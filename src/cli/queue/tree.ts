@@ -1,6 +1,7 @@
 // Every lock in a subtree, for one request a node: a contender is read, and any other node is listed.
 import { hasCode } from '../../client/errors.js';
 import { childOf, parentOf } from '../../client/paths.js';
+import { SEMAPHORE_LEASES, SEMAPHORE_LINE } from '../../recipes/queue/layouts.js';
 import { type LockReader, MAX_IN_FLIGHT } from './reader.js';
 import { areLeases, groupByKey, isUniqueName, markedBy, nameOf, type Row, semaphoreRows } from './rows.js';
 
@@ -61,9 +62,9 @@ export async function surveyTree(reader: LockReader, root: string): Promise<Surv
 /** A semaphore was read as two queues, `leases` and `locks`. Its users know it by their parent. */
 function joinSemaphores(locks: Map<string, Row[]>): void {
   for (const [path, leases] of [...locks]) {
-    if (nameOf(path) !== 'leases' || !areLeases(leases)) continue;
+    if (nameOf(path) !== SEMAPHORE_LEASES || !areLeases(leases)) continue;
     const semaphore = parentOf(path);
-    const line = childOf(semaphore, 'locks');
+    const line = childOf(semaphore, SEMAPHORE_LINE);
     const rows = semaphoreRows(semaphore, leases, locks.get(line) ?? []);
     locks.delete(path);
     locks.delete(line);

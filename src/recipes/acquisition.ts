@@ -11,6 +11,11 @@ export interface AcquireOptions extends CallOptions {
   timeoutMs?: number;
 }
 
+const UNPROVEN: Failure = {
+  code: 'CONNECTION_LOSS',
+  reason: 'the lock was free, but the session could not be proven alive',
+};
+
 /** The caller's side of one acquire, for every recipe: its promise, time limits and signal. It settles once. */
 export class Acquisition {
   readonly link: Link;
@@ -25,6 +30,8 @@ export class Acquisition {
   withdraw: (() => void) | undefined;
   /** Set by a lock that stands between the recipe and the caller. It is handed the node, and calls `grant` itself. */
   middleman: ((path: string, token: bigint, giveUp: GiveUp) => Holder) | undefined;
+  /** Kept by the recipe: true while only the lease keeps the caller from its grant. */
+  isUnproven = false;
   isSettled = false;
   hasTimedOut = false;
 
@@ -128,11 +135,12 @@ export class Acquisition {
     this.#failWith(this.#timeoutError());
   }
 
-  /** It has a cause only during an outage, so that a program can tell busy from broken. */
+  /** It has a cause only if something other than a rival was in the way, so that a program can tell busy from broken. */
   #timeoutError(): ZooKeeperError {
-    const outage = this.link.isConnected ? undefined : this.link.whyNotConnected();
-    const message = `acquire ${this.#lock}: not granted within ${this.timeoutMs} ms${outage ? ` (${outage.reason})` : ''}`;
-    const cause = outage && toError(outage, 'connect');
+    const { link } = this;
+    const fault = link.isConnected ? (this.isUnproven ? UNPROVEN : undefined) : link.whyNotConnected();
+    const message = `acquire ${this.#lock}: not granted within ${this.timeoutMs} ms${fault ? ` (${fault.reason})` : ''}`;
+    const cause = fault && toError(fault, 'connect');
     return new ZooKeeperError('LOCK_TIMEOUT', message, { path: this.#lock, cause });
   }
 

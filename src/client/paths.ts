@@ -14,6 +14,12 @@ export function checkPath(path: string, sequential = false): string {
   throw new ZooKeeperError('INVALID_PATH', `the path ${quote(path)} ${faultOf(name)}`, { path });
 }
 
+/** For a look-up in memory, where the path may hold any name that a server has listed, even one that is now forbidden. */
+export function checkPathShape(path: string): string {
+  const hasShape = checkString('path', path)[0] === '/' && !path.endsWith('/') && !path.includes('//');
+  return hasShape ? path : checkPath(path);
+}
+
 export function isPath(text: string): boolean {
   return text === '/' || (text[0] === '/' && !FAULT.test(text));
 }
@@ -52,7 +58,11 @@ export class Chroot {
 
   /** Checks a user's path and returns the server's. */
   resolve(path: string, sequential = false): string {
-    checkPath(path, sequential);
+    return this.prefixed(checkPath(path, sequential), sequential);
+  }
+
+  /** The same without the check, for a path that is made of names which the server has listed. */
+  prefixed(path: string, sequential = false): string {
     if (this.prefix === '') return path;
     // A sequential "/" keeps its slash: "/app" with digits appended would lie outside the chroot.
     return path === '/' && !sequential ? this.prefix : this.prefix + path;

@@ -38,7 +38,10 @@ async function untilEqual(tree, other, root) {
 
 async function take(changes, count) {
   const taken = [];
-  while (taken.length < count) taken.push(Object.values((await changes.next()).value).join(' '));
+  while (taken.length < count) {
+    const { type, path } = (await changes.next()).value;
+    taken.push(`${type} ${path}`);
+  }
   return taken;
 }
 

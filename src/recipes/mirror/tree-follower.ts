@@ -4,49 +4,46 @@
 
 import { ignore } from '../../client/callbacks.js';
 import type { Failure } from '../../client/errors.js';
-import { Fifo } from '../../client/fifo.js';
 import type { Link, LinkObserver } from '../../client/link.js';
 import { childOf, parentOf } from '../../client/paths.js';
 import type { Notice, Watch } from '../../client/watches/table.js';
+import type { NodeData } from '../../protocol/bodies.js';
 import { WatchMode } from '../../protocol/events.js';
+import { entry, multiRead } from '../../protocol/multi.js';
 import { addWatch, exists, getChildren, getData, type Operation, sync } from '../../protocol/operations.js';
 import type { Stat } from '../../protocol/records.js';
 import type { NodeTree } from './node-tree.js';
+import { type BatchRead, type EventRead, type Read, ReadPlan, type ScanRead } from './read-plan.js';
 
-/** One read to make. `compare` asks only for the Stat, and leads to a `fetch` if that shows new data. */
-interface Read {
-  readonly kind: 'fetch' | 'compare' | 'list';
-  readonly path: string;
-  /** Part of the scan, which goes on to every node below. Other reads follow an event. */
-  readonly isScan: boolean;
-}
+type NodeRead = ScanRead | EventRead;
 
 export interface FollowerOwner {
-  caughtUp(): void;
+  /** The tree is loaded on this connection, and `shows` may have become true. */
+  progressed(): void;
   ended(failure: Failure, path: string): void;
 }
-
-/** The rest wait here and not in the client's backlog, where the user's calls and a lock's release would wait behind them. */
-const MAX_IN_FLIGHT = 128;
 
 export class TreeFollower implements LinkObserver {
   readonly #link: Link;
   readonly #tree: NodeTree;
   readonly #owner: FollowerOwner;
   readonly #watch: Watch;
-  readonly #reads = new Fifo<Read>();
-  /** The unsent reads that follow events, so that a node which keeps changing waits only once. */
-  readonly #queued = new Set<string>();
-  #inFlight = 0;
-  /** The scan's reads that are not yet answered, or null while there is no connection to scan on. */
-  #scanning: number | null = null;
-  /** A reply has been over the receive limit since the mirror last caught up. */
-  #wasOverLimit = false;
+  readonly #plan: ReadPlan;
+  /** `idle` while there is no watch. The tree is `loaded` after the scan, and the events that came during it. */
+  #phase: 'idle' | 'scanning' | 'loaded' = 'idle';
+  /** The latest event that came before a reply to the scan. */
+  #heardInScan = 0;
+  /** A chroot must exist at the start. Later it may come and go, as the root may. */
+  #needsChroot: boolean;
+  /** A reply has been unreadable since the tree was last loaded. */
+  #wasUnreadable = false;
 
   constructor(link: Link, tree: NodeTree, owner: FollowerOwner) {
     this.#link = link;
     this.#tree = tree;
     this.#owner = owner;
+    this.#plan = new ReadPlan(tree);
+    this.#needsChroot = link.chroot.prefix !== '';
     this.#watch = {
       kind: 'recursive',
       path: link.chroot.resolve(tree.root),
@@ -58,42 +55,55 @@ export class TreeFollower implements LinkObserver {
     if (link.isConnected) this.connected();
   }
 
+  /** A server without a quorum has only what it last heard. */
   get isCurrent(): boolean {
-    return this.#scanning === 0;
+    return this.#phase === 'loaded' && !this.#link.isStale;
   }
 
   get isStopped(): boolean {
     return this.#watch.isCancelled;
   }
 
+  /** The serial of the latest event, for `shows`. */
+  get heard(): number {
+    return this.#plan.heard;
+  }
+
+  /** Whether the tree is current, and has what all events up to this one told of. */
+  shows(serial: number): boolean {
+    return this.isCurrent && this.#plan.isDoneUpTo(serial);
+  }
+
   stop(): void {
     this.#link.unobserve(this);
     this.#link.unwatch(this.#watch);
-    this.disconnected();
+    this.#phase = 'idle';
   }
 
   connected(): void {
     const { path } = this.#watch;
-    const { root } = this.#tree;
+    const { chroot } = this.#link;
     // A new session may be on a server that lags behind what the tree already shows.
-    this.#link.send(sync, { path }, ignore);
-    const watched = (failure: Failure | null): void => {
-      if (this.#watch.isCancelled) return;
-      if (failure) this.#failed(failure, root);
+    if (!this.#link.isReadOnly) this.#link.send(sync, { path }, ignore);
+    const watch = (): void => {
+      this.#link.send(addWatch, { path, mode: WatchMode.RECURSIVE }, (failure) => this.#watched(failure), this.#watch);
+    };
+    const looked = (failure: Failure | null): void => {
+      if (this.isStopped) return;
+      if (failure?.code === 'NO_NODE') this.#owner.ended(chroot.missing, this.#tree.root);
+      else if (failure && failure.code !== 'NO_AUTH') this.#failed(failure, this.#tree.root, () => this.connected());
       else {
-        this.#scanning = 0;
-        this.#visit(root, true);
-        this.#send();
+        this.#needsChroot = false;
+        watch();
       }
     };
-    this.#link.send(addWatch, { path, mode: WatchMode.RECURSIVE }, watched, this.#watch);
+    if (this.#needsChroot) this.#link.send(exists, this.#request('/'), looked);
+    else watch();
   }
 
   disconnected(): void {
-    this.#reads.drain();
-    this.#queued.clear();
-    this.#inFlight = 0;
-    this.#scanning = null;
+    this.#plan.interrupt();
+    this.#phase = 'idle';
   }
 
   /** Nothing to note: every connection starts with a scan. */
@@ -103,94 +113,125 @@ export class TreeFollower implements LinkObserver {
     this.#owner.ended(failure, this.#tree.root);
   }
 
-  #heard(notice: Notice, path: string): void {
-    if (notice === 'deleted') this.#tree.remove(path);
-    else this.#add({ kind: 'fetch', path, isScan: false });
-    // The parent's Stat counts its children, and no event says that it has changed.
-    if (notice !== 'dataChanged' && path !== this.#tree.root)
-      this.#add({ kind: 'compare', path: parentOf(path), isScan: false });
-    this.#send();
-  }
-
-  #visit(path: string, isScan: boolean): void {
-    if (!this.#tree.nodes.has(path)) this.#add({ kind: 'fetch', path, isScan });
-    else if (isScan) this.#add({ kind: 'compare', path, isScan });
-  }
-
-  #add(read: Read): void {
-    if (read.isScan) (this.#scanning as number)++;
-    else if (this.#queued.has(read.kind + read.path)) return;
-    else this.#queued.add(read.kind + read.path);
-    this.#reads.push(read);
-  }
-
-  #send(): void {
-    while (this.#inFlight < MAX_IN_FLIGHT && this.#reads.length > 0) {
-      const read = this.#reads.shift() as Read;
-      if (!read.isScan) this.#queued.delete(read.kind + read.path);
-      if (read.kind === 'fetch') this.#fetch(read);
-      else if (read.kind === 'compare') this.#compare(read);
-      else this.#list(read);
+  #watched(failure: Failure | null): void {
+    if (this.isStopped) return;
+    if (failure) this.#failed(failure, this.#tree.root, () => this.connected());
+    else {
+      this.#phase = 'scanning';
+      this.#plan.beginScan();
+      this.#advance();
     }
   }
 
-  #fetch(read: Read): void {
-    this.#ask(getData, read, (node) => {
-      const isNew = !this.#tree.nodes.has(read.path);
-      if (this.#tree.put(read.path, node) && (isNew || read.isScan)) this.#descend(read, node.stat);
-    });
+  #heard(notice: Notice, path: string): void {
+    if (notice === 'deleted') {
+      this.#plan.dropEvent(path);
+      this.#tree.remove(path);
+    } else if (this.#tree.levelsBelow(path) >= 0)
+      this.#plan.addEvent(notice === 'created' ? notice : 'dataChanged', path);
+    // The parent's Stat counts its children, and no event says that it has changed.
+    const parent = parentOf(path);
+    if (notice !== 'dataChanged' && this.#tree.nodes.has(parent)) this.#plan.addEvent('childrenChanged', parent);
+    this.#advance();
   }
 
-  #compare(read: Read): void {
-    this.#ask(exists, read, ({ stat }) => {
-      const known = this.#tree.nodes.get(read.path);
-      if (!known) return;
-      // After a change of ACL, only a read of the data shows whether it may still be read.
-      if (known.stat.aversion !== stat.aversion || !this.#tree.restat(read.path, stat))
-        this.#add({ ...read, kind: 'fetch' });
-      else if (read.isScan) this.#descend(read, stat);
-    });
+  #advance(): void {
+    if (this.#phase === 'idle') return;
+    for (let read = this.#plan.next(); read; read = this.#plan.next()) this.#send(read);
+    if (this.#phase === 'scanning' && !this.#plan.isDoneUpTo(this.#heardInScan)) return;
+    this.#phase = 'loaded';
+    if (this.#plan.isDoneUpTo(this.#heardInScan)) this.#wasUnreadable = false;
+    this.#owner.progressed();
   }
 
-  #descend(read: Read, { numChildren }: Stat): void {
-    if (numChildren > 0) this.#add({ ...read, kind: 'list' });
-    else for (const child of this.#tree.childPaths(read.path)) this.#tree.remove(child);
+  #send(read: Read): void {
+    if (read.kind === 'batch') this.#askBatch(read);
+    else if (read.kind === 'fetch') this.#ask(getData, read, (node) => this.#fetched(read.path, node, read.event));
+    else if (read.kind === 'compare') this.#ask(exists, read, ({ stat }) => this.#compared(read, stat));
+    else this.#ask(getChildren, read, ({ children }) => this.#listed(read.path, children));
   }
 
-  #list(read: Read): void {
-    this.#ask(getChildren, read, ({ children }) => {
-      const paths = new Set(children.map((name) => childOf(read.path, name)));
-      for (const known of this.#tree.childPaths(read.path)) if (!paths.has(known)) this.#tree.remove(known);
-      for (const path of paths) this.#visit(path, read.isScan);
-    });
+  #fetched(path: string, node: NodeData, event?: EventRead['event']): void {
+    // All below a node that was created under the watch has events of its own.
+    const mayHideMore = !event || (event !== 'created' && !this.#tree.nodes.has(path));
+    if (this.#tree.put(path, node)) {
+      if (mayHideMore) this.#descend(path, node.stat);
+    } else if (this.#plan.awaitsEventRead(parentOf(path))) {
+      // A busy server has put off the parent's read. This node will be found again from there.
+      this.#plan.addLead('fetch', parentOf(path));
+    }
+  }
+
+  #compared({ path, event }: NodeRead, stat: Stat): void {
+    const known = this.#tree.nodes.get(path);
+    if (!known) return;
+    // After a change of ACL, only a read of the data shows whether it may still be read.
+    if (known.stat.aversion === stat.aversion && this.#tree.restat(path, stat)) {
+      if (!event) this.#descend(path, stat);
+    } else if (event) this.#plan.addEvent('dataChanged', path);
+    else this.#plan.addLead('fetch', path);
+  }
+
+  #descend(path: string, { numChildren }: Stat): void {
+    if (numChildren === 0) for (const child of this.#tree.childPaths(path)) this.#tree.remove(child);
+    else if (this.#tree.levelsBelow(path) > 0) this.#plan.addLead('list', path);
+  }
+
+  #listed(parent: string, names: readonly string[]): void {
+    const paths = new Set(names.map((name) => childOf(parent, name)));
+    for (const known of this.#tree.childPaths(parent)) if (!paths.has(known)) this.#tree.remove(known);
+    for (const path of paths) if (!this.#tree.nodes.has(path)) this.#plan.addLead('fetch', path);
   }
 
   #ask<Response>(
     op: Operation<{ path: string; watch: boolean }, Response>,
-    { path, isScan }: Read,
+    read: NodeRead,
     answered: (response: Response) => void,
   ): void {
-    this.#inFlight++;
-    this.#link.send(op, { path: this.#link.chroot.resolve(path), watch: false }, (failure, response) => {
-      if (this.#watch.isCancelled) return;
+    const { path } = read;
+    this.#link.send(op, this.#request(path), (failure, response) => {
+      if (this.isStopped) return;
+      // Without its root, a mirror that may not read would pass for an empty tree.
+      const isLeftOut = failure?.code === 'NO_AUTH' && path !== this.#tree.root;
       if (!failure) answered(response);
-      else if (failure.code === 'NO_NODE' || failure.code === 'NO_AUTH') this.#tree.remove(path);
-      else {
-        this.#failed(failure, path);
-        return;
-      }
-      this.#inFlight--;
-      if (isScan && --(this.#scanning as number) === 0) {
-        this.#wasOverLimit = false;
-        this.#owner.caughtUp();
-      }
-      this.#send();
+      else if (failure.code === 'NO_NODE' || isLeftOut) this.#tree.remove(path);
+      else this.#failed(failure, path, () => this.#plan.repeat(read));
+      this.#finish(read);
     });
   }
 
-  /** A reply over the receive limit costs the connection. One may be a garbled frame, but a second would recur for ever. */
-  #failed(failure: Failure, path: string): void {
-    if (failure.code === 'PROTOCOL_ERROR' && !this.#wasOverLimit) this.#wasOverLimit = true;
-    else this.#owner.ended(failure, path);
+  /** Whatever goes wrong in a batch is left to reads of single nodes, which know what each failure means. */
+  #askBatch(read: BatchRead): void {
+    const ops = read.paths.map((path) => entry(getData, this.#request(path)));
+    this.#link.send(multiRead, { ops }, (failure, response) => {
+      if (this.isStopped) return;
+      if (failure) this.#plan.stopBatching();
+      for (const [index, path] of read.paths.entries()) {
+        const result = failure ? undefined : response.results[index];
+        if (result?.type === getData.opcode) this.#fetched(path, result.body as NodeData);
+        else this.#plan.addLead('compare', path);
+      }
+      this.#finish(read);
+    });
+  }
+
+  /** Names that the server gave us are not checked: old servers stored some that are now forbidden. */
+  #request(path: string): { path: string; watch: boolean } {
+    return { path: this.#link.chroot.prefixed(path), watch: false };
+  }
+
+  #finish(read: Read): void {
+    this.#plan.finish(read);
+    if (!read.event) this.#heardInScan = this.#plan.heard;
+    this.#advance();
+  }
+
+  /** One unreadable reply may be a garbled frame. A second is likely over the receive limit, and would recur for ever. */
+  #failed(failure: Failure, path: string, repeat: () => void): void {
+    if (failure.code !== 'PROTOCOL_ERROR' || this.#wasUnreadable) this.#owner.ended(failure, path);
+    else {
+      this.#wasUnreadable = true;
+      if (this.#link.isConnected) repeat();
+    }
   }
 }

@@ -23,6 +23,7 @@ export interface Entry {
   /** Its names are not unique, so a create whose reply is lost costs it its place. */
   readonly rejoinsAfterLoss?: boolean;
   readonly hasNoQueue?: boolean;
+  readonly reclaims?: boolean;
   readonly linger?: { readonly idleMs: number; readonly sliceMs: number } | undefined;
   readonly isReentrant?: boolean;
 }
@@ -137,6 +138,20 @@ export const CONTESTS: Record<string, (random: Random) => Contest> = {
     const permits = random.pick([2, 2, 3]);
     const lock = { ...mutex('a', 'curator-semaphore'), permits };
     return single(lock, (zk, identity) => new baton.Semaphore(zk, lock.path, permits, { identity }));
+  },
+
+  /** Several clients use one identity, and some take its node from each other. */
+  reclaim() {
+    const locks = [mutex('a')];
+    return {
+      locks,
+      enter(zk, identity, random) {
+        const owner = random.next() < 0.7 ? 'task' : identity;
+        const reclaims = random.next() < 0.5;
+        const recipe = new baton.OwnerLock(zk, '/locks/a', { owner, reclaim: reclaims });
+        return { recipe, locks, owner, reclaims, hasNoQueue: true };
+      },
+    };
   },
 
   'owner-lock'() {

@@ -9,7 +9,10 @@ import type { Ensemble } from './model/ensemble.js';
 import { Route, Socket } from './network.js';
 
 const WALL_AT_START = Date.UTC(2020, 0, 1);
-const UPTIME_STEP_MS = 10;
+/** It has one address for each server. */
+export const ENSEMBLE_NAME = 'ensemble.test';
+/** It hands each connection to the next server. */
+export const BALANCER = '10.0.2.1';
 const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
 
 export class Machine implements Host {
@@ -23,12 +26,15 @@ export class Machine implements Host {
   wallGoesBack = false;
   /** As on Linux. */
   hasUptime = true;
+  /** Node's uptime counts hundredths of a second. Bun's and Deno's count whole seconds. */
+  uptimeStepMs = 10;
   /** The library's timers that would keep a process alive. */
   liveTimers = 0;
 
   readonly #clock: Clock;
   readonly #random: Random;
   readonly #ensemble: Ensemble;
+  #balanced = 0;
   #suspendedMs = 0;
   #suspendedUntil = 0;
 
@@ -49,7 +55,7 @@ export class Machine implements Host {
   }
 
   uptime(): number | null {
-    return this.hasUptime ? Math.floor((this.#clock.now * this.rate) / UPTIME_STEP_MS) * UPTIME_STEP_MS : null;
+    return this.hasUptime ? Math.floor((this.#clock.now * this.rate) / this.uptimeStepMs) * this.uptimeStepMs : null;
   }
 
   /** Stops the process and its monotonic clock. */
@@ -115,13 +121,16 @@ export class Machine implements Host {
   }
 
   resolve(name: string, done: (error: Error | null, addresses: string[]) => void): void {
-    this.loop.post(Phase.SOCKETS, () => done(null, [name]));
+    const addresses = name === ENSEMBLE_NAME ? this.#ensemble.servers.map((_, index) => `10.0.1.${index + 1}`) : [name];
+    this.loop.post(Phase.SOCKETS, () => done(null, addresses));
   }
 
-  /** The port is the server's number. */
-  dial({ port }: Endpoint, _address: string, _tls: unknown, listener: WireListener): Wire {
+  /** The port is the server's number, or else the last part of an address of the ensemble's name. */
+  dial({ port }: Endpoint, address: string, _tls: unknown, listener: WireListener): Wire {
     const { name, loop, route } = this;
-    const server = this.#ensemble.server(port);
+    let number = address.startsWith('10.0.1.') ? Number(address.slice(-1)) : port;
+    if (address === BALANCER) number = 1 + (this.#balanced++ % this.#ensemble.servers.length);
+    const server = route.forcedServer ?? this.#ensemble.server(number);
     return new Socket({ name, loop, route, clock: this.#clock, random: this.#random }, server, listener);
   }
 }

@@ -1,5 +1,6 @@
 // TCP between a client and a server: in order, late, slow or cut, but never with a hole in it.
 
+import { Op } from '../../rig/frames.js';
 import type { Random } from '../../rig/random.js';
 import type { Wire, WireListener } from '../../src/client/session/host.js';
 import type { Clock } from './clock.js';
@@ -19,6 +20,7 @@ export class Lane {
 
 /** Of one frame. */
 const MAX_PIECES = 200;
+const CREATES: number[] = [Op.create, Op.create2, Op.multi];
 
 /** The state of the network between one client and all servers. */
 export class Route {
@@ -32,6 +34,14 @@ export class Route {
   /** The latest one. */
   socket: Socket | undefined;
   openSockets = 0;
+  /** Every address leads here, as behind a balancer with one server left. */
+  forcedServer: Server | undefined;
+  /** Nothing passes to or from it, and nobody is told. */
+  darkServer: Server | undefined;
+  /** Connections are refused until then. */
+  refusesUntil = 0;
+  /** A connection has ended while the client had not read the answer to a create or a multi. */
+  hasLostCreate = false;
   /** Called before a frame sets out, so that a fault can take that very frame. */
   onFrame: ((direction: Direction, opcode: number) => void) | undefined;
   /** Called once the client has read that a node is gone. */
@@ -69,6 +79,8 @@ export class Socket implements Wire, Peer {
   #unread: Buffer[] = [];
   #unsentBytes = 0;
   #hasWritten = false;
+  /** The xids of the latest create or multi, and of the latest replies to have arrived and to have been read. */
+  readonly #xids = { create: 0, arrived: 0, read: 0 };
 
   constructor(around: Surroundings, server: Server, listener: WireListener) {
     this.name = around.name;
@@ -81,6 +93,7 @@ export class Socket implements Wire, Peer {
     around.route.openSockets++;
     // TCP's own handshake.
     this.#streams.toServer.sentAt = around.clock.now + 2 * around.route.latencyMs;
+    if (around.clock.now < around.route.refusesUntil) this.cut();
   }
 
   // The client's end.
@@ -92,7 +105,9 @@ export class Socket implements Wire, Peer {
     if (stream.sentAt <= clock.now) this.#unsentBytes = 0;
     for (let at = 0; at < bytes.length; ) {
       const [start, end] = [at + 4, at + 4 + bytes.readInt32BE(at)];
-      route.onFrame?.('toServer', this.#hasWritten ? bytes.readInt32BE(start + 4) : HANDSHAKE);
+      const opcode = this.#hasWritten ? bytes.readInt32BE(start + 4) : HANDSHAKE;
+      if (CREATES.includes(opcode)) this.#xids.create = bytes.readInt32BE(start);
+      route.onFrame?.('toServer', opcode);
       this.#hasWritten = true;
       this.#transmit('toServer', end - at, () => this.connection.receive(bytes, start, end));
       at = end;
@@ -111,6 +126,7 @@ export class Socket implements Wire, Peer {
     if (this.isAbandoned) return;
     this.isAbandoned = true;
     this.#around.route.openSockets--;
+    if (this.#xids.create > this.#xids.read) this.#around.route.hasLostCreate = true;
     this.#around.clock.note?.(this.name, `closes its socket to ${this.server.name}`);
     this.#transmit('toServer', 0, () => this.connection.close());
   }
@@ -126,7 +142,8 @@ export class Socket implements Wire, Peer {
     const pieceBytes = Math.max(route.pieceBytes, Math.ceil(bytes.length / MAX_PIECES));
     for (let at = 0; at < bytes.length; at += pieceBytes) {
       const piece = bytes.length <= pieceBytes ? bytes : bytes.subarray(at, at + pieceBytes);
-      this.#transmit('toClient', piece.length, () => this.#arrive(piece));
+      const isWhole = bytes === frame && opcode > 0 && at + pieceBytes >= bytes.length;
+      this.#transmit('toClient', piece.length, () => this.#arrive(piece, isWhole ? frame.readInt32BE(4) : 0));
     }
   }
 
@@ -171,7 +188,7 @@ export class Socket implements Wire, Peer {
   #transmit(direction: Direction, length: number, arrive: () => void): void {
     const { clock, route, random } = this.#around;
     const [lane, stream] = [route[direction], this.#streams[direction]];
-    if (stream.isSevered) return;
+    if (stream.isSevered || route.darkServer === this.server) return;
     stream.sentAt = Math.max(stream.sentAt, clock.now, lane.heldUntil) + length / lane.bytesPerMs;
     const earliest = stream.sentAt + lane.delayMs + route.latencyMs;
     // Frames that follow each other closely share a packet.
@@ -179,7 +196,8 @@ export class Socket implements Wire, Peer {
     clock.at(stream.arrivesAt, arrive);
   }
 
-  #arrive(piece: Buffer): void {
+  #arrive(piece: Buffer, xid: number): void {
+    if (xid > 0) this.#xids.arrived = xid;
     if (this.#unread.push(piece) === 1) this.#around.loop.post(Phase.SOCKETS, this.#read);
   }
 
@@ -196,6 +214,7 @@ export class Socket implements Wire, Peer {
     // Node reads a socket until it is empty, and runs the promise jobs after each chunk.
     if (this.#unread.length > 0) loop.postFirst(this.#read);
     if (!this.isAbandoned) this.#listener.data(chunk, chunk.length);
+    if (this.#unread.length === 0) this.#xids.read = this.#xids.arrived;
   };
 
   #tellClosed(): void {

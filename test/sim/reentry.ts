@@ -27,7 +27,7 @@ export async function nest(outer: Outer, parent: Grant, parentId: string, depth 
       if (grant.token !== parent.token) world.fail('reentry', `${id} has another token than ${parentId}`);
       if (working) world.fail('reentry', `${id} entered beside ${working}`);
       working = id;
-      const tenure = referee.tenures.begin([{ ...facts, id, arrival: undefined }], client, grant);
+      const tenure = referee.tenures.begin([{ ...facts, id, arrival: undefined }], client, grant, true);
       if (depth < MAX_DEPTH && world.chance(0.3)) await nest(outer, grant, id, depth + 1);
       if (world.chance(0.7))
         await client.machine.sleep(Math.max(world.between(0, 4), client.clingsUntil - world.clock.now));

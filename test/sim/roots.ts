@@ -4,6 +4,8 @@ import { OPERATOR, type World } from './world.js';
 
 /** Holders write here. */
 export const LEDGER = '/ledger';
+/** A client keeps its receipts here for as long as its session lasts. */
+export const RECEIPTS = '/zk-baton-receipts';
 /** A node that is large beside a slow link. */
 export const BULK = '/bulk';
 export const BULK_DATA = Buffer.alloc(25_000);

@@ -44,7 +44,8 @@ export async function simulate(seed: number, { print, contest: chosen, theme }: 
   const picked = world.random.pick(world.theme.contests ?? Object.keys(CONTESTS));
   const name = chosen ?? picked;
   const contest = (CONTESTS[name] as (random: unknown) => Contest)(world.random);
-  world.isCluttered = world.theme === THEMES.anything && seed % 4 === 0 && !['owner-lock', 'semaphore'].includes(name);
+  world.isCluttered =
+    world.theme === THEMES.anything && seed % 4 === 0 && !['owner-lock', 'reclaim', 'semaphore'].includes(name);
   const stage = { world, contest, referee: new Referee(world, contest) };
   world.clock.note?.('world', `the contest is ${name}`);
 
@@ -108,9 +109,9 @@ async function play(stage: Stage): Promise<void> {
   }).take();
   if (!isGranted && isCalm) world.fail('progress', 'the lock was free, and an attempt did not get it');
 
-  for (const { unawaited, closings, name, zk } of survivors) {
-    for (const call of unawaited) await call;
-    if (zk) closings.push(referee.progress.settles(name, 'the close', zk.close()));
+  for (const client of survivors) {
+    for (const call of client.unawaited) await call;
+    if (client.zk) referee.close(client, client.zk);
   }
   await Promise.all(survivors.flatMap(({ closings }) => closings));
   await world.sleep(1);

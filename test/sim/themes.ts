@@ -21,8 +21,14 @@ export interface Theme {
   readonly isDistant?: boolean;
   /** A crowd comes in place of the usual callers. */
   readonly crowd?: 'overload' | 'stream' | 'backlog';
-  /** Where the tick allows it the ensemble has an observer. The first client knows only the last server. */
+  /** Where the tick allows it the ensemble has an observer. The first client reaches only the last server. */
   readonly hasObserver?: boolean;
+  /** One name, or one balancer, stands for all the servers. */
+  readonly hasOneAddress?: boolean;
+  /** The system's uptime counts whole seconds. */
+  readonly hasCoarseUptime?: boolean;
+  /** How many ticks T may be. */
+  readonly ticks?: readonly number[];
   /** Every client has a small `maxResponseBytes`. */
   readonly hasReplyLimit?: boolean;
 }
@@ -109,6 +115,26 @@ export const THEMES: Record<string, Theme> = {
     hasObserver: true,
   },
   observer: { weight: 2, faults: ['observer-starved-idle'], chains: [1], hasObserver: true },
+  'news-cut-off': { weight: 4, faults: ['cut-before-news'], chains: [1], chainLength: 1 },
+  'news-held-up': { weight: 3, faults: ['cut-before-news'], chains: [1], chainLength: 1, hasObserver: true },
+  'worst-tick': { weight: 0, faults: ['cut-before-news'], chains: [1], chainLength: 1, hasObserver: true, ticks: [2] },
+  deposed: { weight: 3, faults: ['leader-deposed'], chains: [1], chainLength: 1 },
+  outage: { weight: 5, faults: ['brief-outage'], chains: [1], chainLength: 1 },
+  'one-address': { weight: 0, faults: ['server-dark'], chains: [1], chainLength: 1, hasOneAddress: true },
+  'coarse-uptime': {
+    weight: 0,
+    faults: ['suspended', 'suspended', 'wall-clock-stepped', 'link-silenced'],
+    hasCoarseUptime: true,
+  },
+  thaw: { weight: 0, faults: ['stalled-when-idle'], chains: [1], chainLength: 1 },
+  'late-writes': {
+    weight: 0,
+    faults: ['write-overtaken', 'write-overtaken', 'write-overtaken', 'aborted'],
+    chains: [1, 2],
+    hasObserver: true,
+    ticks: [4, 8],
+  },
+  closing: { weight: 2, faults: ['closed-behind-writes', 'closed'], chains: [1, 2] },
   load: { weight: 4, faults: ['reads-flood', 'writes-flood', 'jobs-back-to-back', 'hiccup'], chains: [1] },
   swelling: { weight: 2, faults: ['reads-swell'], chains: [1], chainLength: 1 },
   overload: {

@@ -64,6 +64,7 @@ export class Turn {
     this.#note?.(`asks: ${JSON.stringify({ ...this.#manner, ...this.#entry, recipe: undefined, locks: undefined })}`);
     referee.progress.move(this.#claim, 'waiting');
     if (!controller && timeoutMs === undefined && !this.#manner.isTry) referee.patient.add(this.#caller);
+    if (this.#entry.reclaims) referee.tenures.reclaimers.add(`${this.#client.name} ${this.#entry.owner}`);
     referee.channels.caller = this.#id;
     referee.channels.latest = undefined;
     try {
@@ -121,7 +122,10 @@ export class Turn {
     referee.progress.move(this.#claim, 'holding');
     // It joins a grant that it may be nested in, so it cannot wait for a renewal.
     const isReentry = this.#entry.hasNoQueue && world.history.holds.some(({ token }) => token === grant.token);
-    const tenure = this.#begin(grant);
+    const paths = ((grant as { paths?: readonly string[] }).paths ?? [grant.path]).map((path) => world.chroot + path);
+    const unreleased = { id: this.#id, paths, token: grant.token };
+    referee.tenures.unreleased.add(unreleased);
+    const tenure = this.#begin(grant, paths, isReentry === true);
     const grantedAt = world.clock.now;
     if (!tenure && isLapse(grant)) world.fail('stale', `${this.#id} was granted when its lease had lapsed`);
     client.onGrant?.();
@@ -143,6 +147,7 @@ export class Turn {
       if (world.chance(0.3)) await client.machine.sleep(world.between(1, T / 4));
     }
     this.#note?.('releases');
+    referee.tenures.unreleased.delete(unreleased);
     referee.progress.move(this.#claim, 'gone');
   }
 
@@ -156,10 +161,9 @@ export class Turn {
     await nest({ stage, client, recipe: this.#entry.recipe as Lockable, claim: this.#claim, facts }, grant, this.#id);
   }
 
-  #begin(grant: Grant): Tenure | undefined {
+  #begin(grant: Grant, paths: readonly string[], isReentry: boolean): Tenure | undefined {
     const { world, referee } = this.#stage;
     const { locks, owner = this.#id, isReader = false, linger } = this.#entry;
-    const paths = (grant as { paths?: readonly string[] }).paths ?? [grant.path];
     const id = ++this.#grants === 1 ? this.#id : `${this.#id}+${this.#grants}`;
     if (this.#story?.requeues) this.#checkDisturbed('went to the back of the queue');
     const facts = locks.map((lock, index) => ({
@@ -169,13 +173,13 @@ export class Turn {
       owner,
       isReader,
       isLingering: linger !== undefined,
-      path: world.chroot + paths[index],
+      path: paths[index] as string,
       token: grant.token,
       session: this.#zk.sessionId,
       arrival: this.#arrivalAt(lock.path),
     }));
     this.#checkLocalOrder();
-    const tenure = referee.tenures.begin(facts, this.#client, grant);
+    const tenure = referee.tenures.begin(facts, this.#client, grant, isReentry);
     if (linger && tenure?.holds[0]) checkLingering(world, tenure.holds[0], linger.sliceMs);
     return tenure;
   }
@@ -240,7 +244,7 @@ export class Turn {
       case 'LOCK_TIMEOUT':
         return timeoutMs !== undefined && waitedMs >= timeoutMs - 1;
       case 'CLOSED':
-        return this.#zk.state === 'closed';
+        return this.#client.isClosed(this.#zk);
       case 'CONNECT_FAILED':
         return (isTry === true || timeoutMs === 0) && this.#zk.state !== 'connected';
       case 'NO_AUTH':

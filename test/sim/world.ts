@@ -6,7 +6,7 @@ import type { ConnectOptions, ZooKeeper } from '../../src/index.js';
 import { emptyHistory } from '../soak/history.js';
 import { Clock } from './clock.js';
 import { EventLoop } from './event-loop.js';
-import { Machine } from './machine.js';
+import { BALANCER, ENSEMBLE_NAME, Machine } from './machine.js';
 import { Ensemble } from './model/ensemble.js';
 import type { Config } from './model/server.js';
 import type { Session } from './model/tree.js';
@@ -63,13 +63,16 @@ export class World {
     this.isTight = this.theme === THEMES['long-lines'] && seed % 2 === 1;
     const { hasObserver = false } = this.theme;
     const voters = random.next() < 0.4 && !hasObserver ? 1 : 3;
-    const ticks = random.pick(hasObserver ? [2, 4, 4] : [2, 2, 4, 8]);
+    const ticks = random.pick(this.theme.ticks ?? (hasObserver ? [2, 4, 4] : [2, 2, 4, 8]));
     this.hasStubbornHolders = random.next() < (this.theme.isDistant || this.isCramped ? 0.8 : 0.4);
     const config: Config = {
       voters,
       // The guarantees assume four ticks there.
-      hasObserver: voters > 1 && ticks >= 4 && random.next() < (hasObserver ? 1 : 0.2),
+      hasObserver:
+        voters > 1 && (ticks >= 4 || this.theme.ticks !== undefined) && random.next() < (hasObserver ? 1 : 0.2),
       isObserverUnlisted: seed % 2 === 0,
+      hidesConfig: random.next() < 0.04,
+      passesLateWrites: this.theme === THEMES['late-writes'],
       tickMs: T / ticks,
       syncLimit: random.pick([5, 5, 10]),
       peerLatencyMs: random.pick([0.05, 0.3, 1]),
@@ -93,6 +96,12 @@ export class World {
 
   sleep(delayMs: number): Promise<void> {
     return new Promise((resolve) => this.later(delayMs, resolve));
+  }
+
+  /** A write may have been applied after its client had moved on. */
+  get mayPassLateWrites(): boolean {
+    const { hasObserver, passesLateWrites } = this.ensemble.config;
+    return hasObserver && passesLateWrites === true && this.history.faults.length > 0;
   }
 
   hasStruck(...kinds: string[]): boolean {
@@ -125,6 +134,8 @@ export class Client {
   isKilled = false;
   /** Calls that nothing waits for but the end of the run. */
   readonly unawaited: Promise<unknown>[] = [];
+  /** Those on which `close` has been called, which may still be giving work its time to stop. */
+  readonly closed = new Set<ZooKeeper>();
   readonly closings: Promise<void>[] = [];
   /** Its holders work until then, so that a long fault finds them still at it. */
   clingsUntil = 0;
@@ -149,6 +160,7 @@ export class Client {
     this.machine.rate = world.between(0.97, 1.03);
     this.machine.wallGoesBack = world.chance(0.25);
     this.machine.hasUptime = world.chance(0.75);
+    if (world.theme.hasCoarseUptime) this.machine.uptimeStepMs = 1000;
     this.machine.route.latencyMs = world.theme.isDistant
       ? world.between(T / 64, T / 35)
       : random.pick([0.05, 0.2, 0.2, 1, 4]);
@@ -156,6 +168,7 @@ export class Client {
     this.isTooFar = 3 * this.machine.route.latencyMs > T / 16;
     this.isDisturbed = this.isTooFar;
     this.mayReconnect = this.isTooFar;
+    if (world.theme.hasObserver && this.index === 0) this.machine.route.forcedServer = ensemble.servers.at(-1);
     const { tickMs } = ensemble.config;
     if (T >= 4 * tickMs && world.chance(0.4)) this.options.tickTimeMs = tickMs;
     if (world.isTight) this.options.maxEphemeralBytes = 160;
@@ -176,11 +189,15 @@ export class Client {
 
   /** Connects again after a close. */
   async open(): Promise<ZooKeeper> {
-    while (!this.zk || this.zk.state === 'closed') {
+    while (!this.zk || this.isClosed(this.zk)) {
       this.#connecting ??= this.#connect();
       await this.#connecting;
     }
     return this.zk;
+  }
+
+  isClosed(zk: ZooKeeper): boolean {
+    return zk.state === 'closed' || this.closed.has(zk);
   }
 
   note(text: string): void {
@@ -196,8 +213,10 @@ export class Client {
   async #connect(): Promise<void> {
     const { ensemble, chroot, clock } = this.#world;
     const all = ensemble.servers.map((_, index) => `10.0.0.1:${index + 1}`);
-    const isPinned = this.#world.theme.hasObserver && this.index === 0;
-    const address = (isPinned ? all.slice(-1) : all).join(',') + chroot;
+    const hosts = this.#world.random.pick(
+      this.#world.theme.hasOneAddress ? [ENSEMBLE_NAME, BALANCER] : [all.join(',')],
+    );
+    const address = hosts + chroot;
     try {
       this.zk = await connectOn(this.machine, address, this.options);
       this.zk.on('state', (state) => this.#changed(state));

@@ -1,5 +1,7 @@
 // Faults in a client's own process.
 import { T } from '../world.js';
+import { writeOnce } from '../writers.js';
+import { hold } from './link-faults.js';
 import { anyLength, cling, type Fault } from './strike.js';
 
 export const PROCESS_FAULTS: Record<string, Fault> = {
@@ -32,7 +34,7 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
       const { machine } = scene.victim;
       machine.wallOffsetMs += scene.world.between(0.1, 3) * T * (machine.wallGoesBack ? -1 : 1);
       // With no uptime to ask, a step forward looks like a suspend.
-      if (!machine.hasUptime && !machine.wallGoesBack) {
+      if ((!machine.hasUptime && !machine.wallGoesBack) || machine.uptimeStepMs > 10) {
         scene.victim.isDisturbed = true;
         return cling(scene, T / 8);
       }
@@ -61,10 +63,34 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
     disturbs: 'victim',
     weight: 2,
     strike({ referee, victim }) {
-      const { zk, machine, name } = victim;
+      const { zk, machine } = victim;
       if (!zk) return null;
-      machine.loop.postFirst(() => victim.closings.push(referee.progress.settles(name, 'the close', zk.close())));
+      machine.loop.postFirst(() => referee.close(victim, zk));
       return 0;
+    },
+  },
+
+  /** The socket takes nothing more, and the client is closed with writes in its backlog. */
+  'closed-behind-writes': {
+    disturbs: 'victim',
+    recordedAs: 'closed',
+    strike(scene) {
+      const { world, referee, victim } = scene;
+      const { zk, machine } = victim;
+      if (!zk) return null;
+      const write = (): void => {
+        for (let count = 1 + world.random.int(4); count > 0; count--)
+          victim.unawaited.push(writeOnce(scene, victim, zk));
+      };
+      machine.route.sendBufferBytes = 0;
+      machine.loop.postFirst(() => {
+        write();
+        machine.afterTurn(() => {
+          write();
+          referee.close(victim, zk);
+        });
+      });
+      return cling(scene, hold(scene, [machine.route.toServer], anyLength(world)));
     },
   },
 

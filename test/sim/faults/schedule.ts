@@ -1,9 +1,11 @@
-// Picks the faults of a run and aims them: at a frame, at a step of the victim's event loop, at a grant, or at a moment.
+// Picks the faults of a run and aims them: at a frame, at a step of the victim's event loop, at a grant, at a moment,
+// or at one of the leader's beats, on which it calls for news and expires sessions.
 import { Op } from '../../../rig/frames.js';
 import { EVENT, HANDSHAKE } from '../model/connection.js';
 import type { Direction } from '../network.js';
 import type { Stage } from '../rules/referee.js';
 import type { Client } from '../world.js';
+import { LEASE_FAULTS } from './lease-faults.js';
 import { LINK_FAULTS } from './link-faults.js';
 import { LOAD_FAULTS } from './load-faults.js';
 import { OUTSIDE_FAULTS } from './outside-faults.js';
@@ -19,6 +21,7 @@ export const FAULTS: Record<string, Fault> = {
   ...SERVER_FAULTS,
   ...OUTSIDE_FAULTS,
   ...STAGED_FAULTS,
+  ...LEASE_FAULTS,
 };
 
 const DECK = Object.entries(FAULTS).flatMap(([kind, { weight = 1 }]) => Array<string>(2 * weight).fill(kind));
@@ -54,7 +57,8 @@ export class Schedule {
   start(length: number, previous?: Client): void {
     const { world } = this.#stage;
     const { random } = world;
-    const victim = previous && world.chance(0.7) ? previous : random.pick(world.clients);
+    const favourite = previous ?? (world.theme.hasObserver ? world.clients[0] : undefined);
+    const victim = favourite && world.chance(0.7) ? favourite : random.pick(world.clients);
     const kind = random.pick(world.theme.faults ?? DECK);
     const { takesFrame } = FAULTS[kind] as Fault;
     const strike = (): void => {
@@ -65,7 +69,11 @@ export class Schedule {
     };
     const at = takesFrame ?? random.pick(['toServer', 'toClient', 'step', 'grant', 'grant', 'time'] as const);
     if (at === 'time') {
-      world.clock.after(world.between(0, previous ? 5 : 40), strike);
+      const beatMs = world.ensemble.latestLeader.nextBeatAt - world.clock.now + world.between(-3, 3);
+      world.clock.after(
+        previous && world.chance(0.3) ? Math.max(beatMs, 0) : world.between(0, previous ? 5 : 40),
+        strike,
+      );
       return;
     }
     // A pause must come before the step. Anything else could pull the ground from under a server at work.

@@ -5,7 +5,7 @@ import { createRoots } from '../roots.js';
 import { T } from '../world.js';
 import { anyLength, askLater, cling, type Fault, type Scene } from './strike.js';
 
-function serverOf({ world, victim }: Scene): Server {
+export function serverOf({ world, victim }: Scene): Server {
   return victim.machine.route.socket?.server ?? world.ensemble.latestLeader;
 }
 
@@ -14,7 +14,12 @@ function anyServer(scene: Scene): Server {
   return random.pick([serverOf(scene), ensemble.latestLeader, random.pick(ensemble.servers)]);
 }
 
-function holdBack(scene: Scene, server: Server, which: 'up' | 'down' | 'all', durationMs: number): number | null {
+export function holdBack(
+  scene: Scene,
+  server: Server,
+  which: 'up' | 'down' | 'all',
+  durationMs: number,
+): number | null {
   if (scene.world.ensemble.config.voters === 1 || (which !== 'all' && !server.uplink)) return null;
   scene.world.clock.note?.('fault', `holds back ${which} traffic of ${server.name}`);
   server.heldUntil[which] = Math.max(server.heldUntil[which], scene.world.clock.now + durationMs);

@@ -31,6 +31,11 @@ export class Leader {
     if (tracked) tracked.expiresAt = this.#server.cluster.clock.now + session.timeoutMs;
   }
 
+  /** The earliest moment at which it may end the session, if it hears no more of it. */
+  deadlineOf(session: Session): number | undefined {
+    return this.#sessions.get(session)?.expiresAt;
+  }
+
   /** Moves the session to that server. False if it has ended. */
   revalidate(session: Session, owner: Server): boolean {
     if (this.#sessions.has(session)) this.#track(session, owner);
@@ -55,10 +60,10 @@ export class Leader {
   }
 
   /** A forwarded write does not touch its session. */
-  propose(write: Write, origin: Server | null, done: Entry['done']): void {
+  propose(write: Write, origin: Server | null, done: Entry['done'], reporter = origin): void {
     const server = this.#server;
     const { clock, config } = server.cluster;
-    const err = this.#admit(write, origin);
+    const err = this.#admit(write, reporter);
     const entry = { write, zxid: ++this.#zxid, time: Math.floor(clock.now), err, origin, done };
     const length = server.log.push(entry);
     for (const link of server.downlinks) {

@@ -14,6 +14,10 @@ export interface Config {
   readonly hasObserver: boolean;
   /** The voters' configuration does not name it. */
   readonly isObserverUnlisted?: boolean;
+  /** No client may read the configuration. */
+  readonly hidesConfig?: boolean;
+  /** The leader cannot tell an observer's writes from its follower's, as on real servers. */
+  readonly passesLateWrites?: boolean;
   readonly tickMs: number;
   /** In ticks. */
   readonly syncLimit: number;
@@ -48,6 +52,8 @@ export class Server {
   readonly connections = new Set<ServerConnection>();
   readonly heldUntil: Holds = { up: 0, down: 0, all: 0 };
   downUntil = 0;
+  /** When it next calls for news. On every other such beat a leader also expires sessions. */
+  nextBeatAt: number;
   tree: Tree;
   /** What it has accepted. Only the first `applied` entries are known to be committed. */
   log: Entry[] = [];
@@ -66,7 +72,8 @@ export class Server {
     this.cluster = cluster;
     this.isObserver = isObserver;
     this.tree = this.emptyTree();
-    cluster.clock.after((cluster.random.next() * cluster.config.tickMs) / 2, this.#beat);
+    this.nextBeatAt = cluster.clock.now + (cluster.random.next() * cluster.config.tickMs) / 2;
+    cluster.clock.at(this.nextBeatAt, this.#beat);
   }
 
   get isServing(): boolean {
@@ -81,12 +88,12 @@ export class Server {
 
   /** A standalone server lists nobody, and an observer always lists itself. */
   emptyTree(): Tree {
-    const { voters, hasObserver, isObserverUnlisted } = this.cluster.config;
+    const { voters, hasObserver, isObserverUnlisted, hidesConfig } = this.cluster.config;
     if (voters === 1) return new Tree();
     const roles = Array<string>(voters).fill('participant');
     if (this.isObserver || (hasObserver && !isObserverUnlisted)) roles.push('observer');
     const lines = roles.map((role, index) => `server.${index + 1}=10.0.0.1:2888:3888:${role};10.0.0.1:${index + 1}`);
-    return new Tree([...lines, 'version=0'].join('\n'));
+    return new Tree([...lines, 'version=0'].join('\n'), hidesConfig);
   }
 
   // For its clients.
@@ -97,7 +104,8 @@ export class Server {
   }
 
   submit(write: Write, done: (outcome: Outcome) => void): void {
-    this.#ask((leader) => leader.propose(write, this, done), runNow);
+    const reporter = this.#reporter;
+    this.#ask((leader) => leader.propose(write, this, done, reporter), runNow);
   }
 
   sync(done: () => void): void {
@@ -105,10 +113,16 @@ export class Server {
   }
 
   revalidate(session: Session, done: (isLive: boolean) => void): void {
+    const reporter = this.#reporter;
     this.#ask((leader, reply) => {
-      const isLive = leader.revalidate(session, this);
+      const isLive = leader.revalidate(session, reporter);
       reply(() => done(isLive));
     }, runNow);
+  }
+
+  /** Whom the leader takes for the owner of this server's sessions. */
+  get #reporter(): Server {
+    return this.isObserver && this.cluster.config.passesLateWrites ? (this.uplink?.parent ?? this) : this;
   }
 
   // For its peers.
@@ -186,7 +200,8 @@ export class Server {
   readonly #beat = (): void => {
     const { clock, config } = this.cluster;
     const silentSince = clock.now - config.syncLimit * config.tickMs;
-    clock.after(config.tickMs / 2, this.#beat);
+    this.nextBeatAt = clock.now + config.tickMs / 2;
+    clock.at(this.nextBeatAt, this.#beat);
     if (this.uplink && this.uplink.heardAt.down < silentSince) this.stopServing();
     for (const link of this.downlinks) {
       if (link.heardAt.up < silentSince) this.#drop(link);

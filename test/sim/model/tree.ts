@@ -88,8 +88,8 @@ export class Tree {
   #undo: (() => void)[] | undefined;
 
   /** `config` is what the server itself puts in /zookeeper/config. No transaction writes it. */
-  constructor(config = '') {
-    const readable = [{ perms: Permission.READ, scheme: 'world', id: 'anyone' }];
+  constructor(config = '', isConfigHidden = false) {
+    const readable = isConfigHidden ? [] : [{ perms: Permission.READ, scheme: 'world', id: 'anyone' }];
     const directory = newNode(Buffer.alloc(0), OPEN_ACL, 0n, 0, null, false);
     const node = newNode(Buffer.from(config), readable, 0n, 0, null, false);
     directory.children.add('config');

@@ -1,17 +1,25 @@
 // All that watches a run.
+
+import type { ZooKeeper } from '../../../src/index.js';
 import type { MultiResult } from '../../../src/protocol/multi.js';
 import { check } from '../../soak/checker.js';
 import type { Contest } from '../contests.js';
 import { Err } from '../model/tree.js';
+import { RECEIPTS } from '../roots.js';
 import { type Client, T, type World } from '../world.js';
 import { Channels } from './channels.js';
 import { Progress } from './progress.js';
 import { Tenures } from './tenures.js';
+import { Writes } from './writes.js';
+
+/** The longest that a close takes, beside the time that it gives to work. */
+const CLOSE_MS = 3000;
 
 export class Referee {
   readonly tenures: Tenures;
   readonly progress: Progress;
   readonly channels: Channels;
+  readonly writes: Writes;
   /** The callers that wait with no limit, in the order of their calls. */
   readonly patient = new Set<{ readonly id: string; readonly line: string }>();
   /** The clients whose create has failed for want of its directory. */
@@ -25,6 +33,7 @@ export class Referee {
     this.tenures = new Tenures(world);
     this.progress = new Progress(world, contest.locks);
     this.channels = new Channels(world);
+    this.writes = new Writes(world);
     world.ensemble.commitListeners.add(({ write }, { err, response }) => {
       const results = (response as { results?: MultiResult[] } | null)?.results;
       const isMissing = err === Err.NO_NODE || results?.some((result) => result.err === Err.NO_NODE);
@@ -36,15 +45,34 @@ export class Referee {
     client.machine.route.onDeletionRead = (...news): void => this.tenures.deletionRead(client, ...news);
   }
 
+  /** Closes a client, which takes a limited time whatever the servers do. */
+  close(client: Client, zk: ZooKeeper): void {
+    const { machine, name } = client;
+    const calledAt = this.#world.clock.now;
+    const checkTime = (): void => {
+      const tookMs = (this.#world.clock.now - calledAt) * machine.rate;
+      if (tookMs > CLOSE_MS + T / 10 + 10 && machine.loop.pausedUntil < calledAt)
+        this.#world.fail('unsettled', `the close of ${name} took ${tookMs} ms`);
+    };
+    client.closed.add(zk);
+    client.closings.push(this.progress.settles(name, 'the close', zk.close()).then(checkTime));
+  }
+
   /** The nodes and watches that the servers still keep for any client. */
   leftovers(): string[] {
     const { truth, servers } = this.#world.ensemble;
     const found: string[] = [];
-    for (const [{ name }, paths] of truth.sessions) for (const path of paths) found.push(`${name}'s node ${path}`);
+    for (const [{ name }, paths] of truth.sessions) {
+      for (const path of paths) if (!path.includes(RECEIPTS)) found.push(`${name}'s node ${path}`);
+    }
     for (const { connections } of servers) {
       for (const { session, watches, peer } of connections) {
         if (peer.isAbandoned) continue;
-        for (const path of watches.paths) found.push(`${session?.name}'s watch on ${path}`);
+        // A create that may yet arrive is looked out for, in its directory, until the session ends.
+        const mayLookOut = this.#world.clients.find(({ name }) => name === peer.name)?.machine.route.hasLostCreate;
+        for (const path of watches.paths) {
+          if (!mayLookOut || /\d{10}$/.test(path)) found.push(`${session?.name}'s watch on ${path}`);
+        }
       }
     }
     return found;

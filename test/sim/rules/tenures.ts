@@ -3,8 +3,17 @@
 import type { Grant } from '../../../src/index.js';
 import { closeSession, setData } from '../../../src/protocol/operations.js';
 import type { Arrival, Hold } from '../../soak/history.js';
-import { type Change, EventType, type Outcome, type Session, type Transaction, type Write } from '../model/tree.js';
+import {
+  type Change,
+  EventType,
+  type Outcome,
+  parentOf,
+  type Session,
+  type Transaction,
+  type Write,
+} from '../model/tree.js';
 import { type Client, T, type World } from '../world.js';
+import { watchMargin } from './margin.js';
 
 export type HoldFacts = Omit<Hold, 'from' | 'until' | 'isLost'>;
 
@@ -16,8 +25,12 @@ export interface Tenure {
   readonly grant?: Grant;
   /** Its work listens to the grant's signal, and has not heard it. */
   isUnwarned: boolean;
+  /** Its work has ended. */
+  isOver: boolean;
 }
 
+/** By then a holder on a healthy network has heard of a delete. */
+const NEWS_MS = 100;
 const HARMLESS_TO_NEWS = [
   'node-written',
   'node-deleted',
@@ -34,9 +47,15 @@ export class Tenures {
   readonly #places = new Map<string, Omit<Arrival, 'isForfeit'>[]>();
   /** The nodes that a session's own request has deleted, and those that were taken from it. */
   readonly #givenUp = new Set<string>();
-  readonly #taken: { path: string; token: bigint; session: Session | null }[] = [];
+  readonly #taken: { path: string; token: bigint; session: Session | null; wasBehind: boolean }[] = [];
+  /** The grants, lost ones too, whose callers have not released them. */
+  readonly unreleased = new Set<{ readonly id: string; readonly paths: readonly string[]; readonly token: bigint }>();
+  /** The callers that may take a node over from another session, each as its client's name and its identity. */
+  readonly reclaimers = new Set<string>();
   /** The nodes that their own client has heard to be gone. */
   readonly #mourned = new Set<string>();
+  /** What each node held when it was made. */
+  readonly #identities = new Map<Change['node'], string>();
   readonly #holdsById = new Map<string, Hold>();
 
   constructor(world: World) {
@@ -50,7 +69,7 @@ export class Tenures {
   }
 
   /** Undefined if the grant was lost before its caller could look. */
-  begin(facts: HoldFacts[], client?: Client, grant?: Grant): Tenure | undefined {
+  begin(facts: HoldFacts[], client?: Client, grant?: Grant, isReentry = false): Tenure | undefined {
     const { clock, history, ensemble } = this.#world;
     const from = clock.read();
     if (grant && !grant.held) return undefined;
@@ -63,11 +82,14 @@ export class Tenures {
       if (this.#mourned.has(`${hold.worker} ${path} ${token}`))
         this.#world.fail('deaf', `${id} was granted a node that its client had heard to be gone`);
       if (!grant || ensemble.truth.nodes.get(path)?.stat.czxid === token) continue;
-      const isEvicted = this.#taken.some((node) => node.path === path && node.token === token);
-      if (!isEvicted) this.#world.fail('unguarded', `${id} of session ${session} was granted, but ${path} is gone`);
+      const taken = this.#taken.find((node) => node.path === path && node.token === token);
+      if (!taken) this.#world.fail('unguarded', `${id} of session ${session} was granted, but ${path} is gone`);
+      else if (taken.wasBehind && !hold.isReader && !path.includes('/leases/'))
+        this.#world.fail('unconfirmed', `${id} was granted ${path}, which was deleted before its turn had come`);
     }
-    const tenure = { holds, client, grant, isUnwarned: false };
+    const tenure = { holds, client, grant, isUnwarned: false, isOver: false };
     this.#current.add(tenure);
+    watchMargin(this.#world, tenure, isReentry, () => this.isHeld(tenure));
     if (client) client.mostHeldBytes = Math.max(client.mostHeldBytes, this.#heldBytes(client));
     return tenure;
   }
@@ -93,6 +115,7 @@ export class Tenures {
   /** Before the release. */
   end(tenure: Tenure): void {
     this.isHeld(tenure);
+    tenure.isOver = true;
     this.#current.delete(tenure);
   }
 
@@ -117,6 +140,7 @@ export class Tenures {
     for (const tenure of this.#current) {
       if (this.isHeld(tenure)) this.#world.fail('lease', `${tenure.holds[0]?.id} is held after T without a server`);
     }
+    this.unreleased.clear();
     this.#givenUp.clear();
     this.#mourned.clear();
     this.#places.clear();
@@ -126,48 +150,83 @@ export class Tenures {
   #committed(transaction: Transaction, { changes }: Outcome): void {
     const { write } = transaction;
     if (changes[0]?.type === EventType.CREATED) this.#checkBudget(write.session);
+    const isReclaim = changes.some(
+      ({ type, node }) =>
+        type === EventType.DELETED && this.reclaimers.has(`${write.session.name} ${this.#identities.get(node)}`),
+    );
     for (const change of changes) {
       const { type, path, node } = change;
       if (type === EventType.DATA_CHANGED && write.opcode === setData.opcode) this.#checkWrite(change, write);
-      else if (type === EventType.DELETED && node.owner) this.#deleted(change, transaction);
+      else if (type === EventType.DELETED && node.owner) this.#deleted(change, transaction, isReclaim);
       else if (type === EventType.CREATED && node.owner && node.data) {
         const identity = node.data.toString();
+        this.#identities.set(node, identity);
         this.#places.set(identity, [...this.placesOf(identity), { path, token: node.stat.czxid }]);
       }
     }
   }
 
-  #deleted({ path, node }: Change, { write }: Transaction): void {
+  #deleted({ path, node }: Change, { write }: Transaction, isReclaim: boolean): void {
     const world = this.#world;
     const token = node.stat.czxid;
     const isTrespass = write.session !== node.owner && !write.isOutside;
     // ZooKeeper cannot tie a delete to the node's creator, so one that crosses an outside delete may hit the next node.
-    const isCrossing = isTrespass && this.#wasTakenFrom(write.session, path);
+    const isCrossing = isTrespass && (isReclaim || this.#wasTakenFrom(write.session, path));
+    const victim = isCrossing && world.clients.find(({ name }) => name === node.owner?.name);
+    if (victim) victim.isDisturbed = true;
     if (isTrespass && !isCrossing) {
       world.fail('trespass', `${write.session.name} deleted ${path}, which is a node of ${node.owner?.name}`);
     } else if (write.isOutside || isCrossing) {
       const at = world.clock.now;
-      this.#taken.push({ path, token, session: node.owner });
-      world.clock.after(T / 8, () => this.#checkTold(path, token));
+      this.#taken.push({ path, token, session: node.owner, wasBehind: this.#hasRivalAhead(path, node) });
+      const isSlow = world.hasStruck('throttled') || world.theme.crowd !== undefined;
+      world.clock.after(isSlow ? T / 8 : NEWS_MS, () => this.#checkTold(path, token, world.clock.now - at));
       if (write.session !== node.owner || write.opcode === closeSession.opcode) {
         world.history.evictions.push({ victim: { path, token }, from: at, until: at });
       }
     } else {
-      if (write.opcode !== closeSession.opcode) this.#givenUp.add(`${path} ${token}`);
+      if (write.opcode !== closeSession.opcode) this.#checkGivenUp(path, token, write.session);
       for (const tenure of this.#current) {
         if (tenure.holds.some((hold) => hold.path === path && hold.token === token)) this.#checkUnguarded(tenure, path);
       }
     }
   }
 
+  /** Another session has an earlier node in the same queue. */
+  #hasRivalAhead(path: string, { owner, stat }: Change['node']): boolean {
+    const { nodes } = this.#world.ensemble.truth;
+    const directory = parentOf(path);
+    const keyOf = (name: string): string | undefined => /^(k|k_b)_\d{10}$/.exec(name)?.[1];
+    const key = keyOf(path.slice(directory.length + 1));
+    return (
+      /\d{10}$/.test(path) &&
+      directory.includes('/locks/') &&
+      [...(nodes.get(directory)?.children ?? [])].some((name) => {
+        const other = nodes.get(`${directory}/${name}`);
+        return other?.owner && other.owner !== owner && other.stat.czxid < stat.czxid && keyOf(name) === key;
+      })
+    );
+  }
+
+  /** A lost grant keeps its node until it is released. */
+  #checkGivenUp(path: string, token: bigint, session: Session): void {
+    this.#givenUp.add(`${path} ${token}`);
+    if (this.#wasTakenFrom(session, path)) return;
+    for (const grant of this.unreleased) {
+      if (grant.token === token && grant.paths.includes(path))
+        this.#world.fail('unreleased', `${session.name} deleted ${path}, which ${grant.id} had not released`);
+    }
+  }
+
   /** Where nothing else is wrong, a holder's own watch tells it of an outside delete. */
-  #checkTold(path: string, token: bigint): void {
+  #checkTold(path: string, token: bigint, afterMs: number): void {
     const { history, theme } = this.#world;
     if (theme.isDistant || !history.faults.every(({ kind }) => HARMLESS_TO_NEWS.includes(kind))) return;
+    if (afterMs < T / 9 && this.#world.hasStruck('throttled')) return;
     for (const tenure of this.#current) {
       const hold = tenure.holds.find((each) => each.path === path && each.token === token);
       if (hold && tenure.grant && this.isHeld(tenure))
-        this.#world.fail('deaf', `${hold.id} is still held, T/8 after ${path} was deleted`);
+        this.#world.fail('deaf', `${hold.id} is still held, ${afterMs.toFixed(0)} ms after ${path} was deleted`);
     }
   }
 
@@ -204,6 +263,7 @@ export class Tenures {
     }
     const hold = node.data && node.data.length < 32 ? this.#holdsById.get(node.data.toString()) : undefined;
     if (hold?.session !== session.id || !this.#givenUp.has(`${hold.path} ${hold.token}`)) return;
+    if (this.#world.mayPassLateWrites) return;
     this.#world.fail('overtaken', `the release of ${hold.id} passed a write that was called before it`);
   }
 }

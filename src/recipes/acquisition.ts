@@ -1,15 +1,33 @@
 import { type CallOptions, checkTimeout } from '../client/api/arguments.js';
-import { ignore, onAbort } from '../client/callbacks.js';
-import { type Failure, rejectionWith, toError, ZooKeeperError } from '../client/errors.js';
+import { ignore, onAbort, soon } from '../client/callbacks.js';
+import { CLOSED, type Failure, rejectionWith, toError, ZooKeeperError } from '../client/errors.js';
 import type { Link, LinkObserver } from '../client/link.js';
 import type { Timer } from '../client/session/host.js';
-import { type GiveUp, type Holder, LeasedGrant } from './grant.js';
-import { LockReport, type Subject } from './lock-report.js';
+import type { GiveUp, Grant, Holder } from './grant.js';
+import { Holding } from './holding.js';
+import { LeasedGrant } from './leased-grant.js';
+import { LockReport } from './lock-report.js';
+import type { Terms } from './terms.js';
 
 export interface AcquireOptions extends CallOptions {
   /** Bounds the whole acquire, which then fails with LOCK_TIMEOUT. Zero makes one attempt. By default there is no end. */
   timeoutMs?: number;
+  /**
+   * A grant that the caller holds. If it covers this lock, the call enters it and does not wait for itself. Calls within
+   * one grant take turns, unless they are reads. Any other grant, or a released one, changes nothing.
+   */
+  within?: Grant;
 }
+
+export type Call = 'acquire' | 'tryAcquire' | 'withLock';
+
+const READ_ONLY: Failure = {
+  code: 'NOT_READ_ONLY',
+  reason: 'a client with the option readOnly cannot take a lock; connect another without it',
+};
+
+/** Stands in for a caller that left just as its turn came. */
+const NOBODY: Holder = { isLost: false, lose: ignore };
 
 const UNPROVEN: Failure = {
   code: 'CONNECTION_LOSS',
@@ -19,6 +37,8 @@ const UNPROVEN: Failure = {
 /** The caller's side of one acquire, for every recipe: its promise, time limits and signal. It settles once. */
 export class Acquisition {
   readonly link: Link;
+  readonly terms: Terms;
+  readonly hasCallback: boolean;
   /** One attempt, which waits for nobody: a tryAcquire, or a timeout of zero. */
   readonly isTry: boolean;
   readonly timeoutMs: number;
@@ -28,8 +48,10 @@ export class Acquisition {
   readonly report: LockReport;
   /** Set by the recipe. Called on any rejection, to take back whatever was done on the server. */
   withdraw: (() => void) | undefined;
-  /** Set by a lock that stands between the recipe and the caller. It is handed the node, and calls `grant` itself. */
-  middleman: ((path: string, token: bigint, giveUp: GiveUp) => Holder) | undefined;
+  /** The grants that the call is made within, the innermost last. */
+  enclosing: readonly LeasedGrant[] | undefined;
+  /** Called from a microtask once the call has failed, or the recipe has been given its nodes back. */
+  whenOver: (() => void) | undefined;
   /** Kept by the recipe: true while only the lease keeps the caller from its grant. */
   isUnproven = false;
   isSettled = false;
@@ -37,6 +59,7 @@ export class Acquisition {
 
   readonly #lock: string;
   readonly #declinesWithNull: boolean;
+  readonly #signal: AbortSignal | undefined;
   #resolve!: (grant: LeasedGrant | null | Promise<never>) => void;
   #reject!: (reason: unknown) => void;
   #timer: Timer | undefined;
@@ -45,17 +68,22 @@ export class Acquisition {
   #stopListening: (() => void) | undefined;
 
   /** Throws if the call is over before it starts. */
-  constructor(link: Link, subject: Subject, isTryAcquire: boolean, options: AcquireOptions | undefined) {
+  constructor(terms: Terms, call: Call, options: AcquireOptions | undefined) {
+    const { link, subject } = terms;
     const timeoutMs = options?.timeoutMs === undefined ? Infinity : checkTimeout('timeoutMs', options.timeoutMs);
     const signal = options?.signal;
     signal?.throwIfAborted();
-    if (link.closedBy) throw toError(link.closedBy, 'acquire', subject.lock);
+    const refusal = link.closedBy ?? (link.isClosing ? CLOSED : link.isReadOnly && READ_ONLY);
+    if (refusal) throw toError(refusal, 'acquire', subject.lock);
 
     this.link = link;
-    this.isTry = isTryAcquire || timeoutMs === 0;
+    this.terms = terms;
+    this.hasCallback = call === 'withLock';
+    this.isTry = call === 'tryAcquire' || timeoutMs === 0;
     this.timeoutMs = timeoutMs;
     this.#lock = subject.lock;
-    this.#declinesWithNull = isTryAcquire;
+    this.#declinesWithNull = call === 'tryAcquire';
+    this.#signal = signal;
     this.promise = new Promise((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
@@ -69,27 +97,56 @@ export class Acquisition {
     }
     if (signal) this.#stopListening = onAbort(signal, () => this.#abort(signal.reason));
     if (this.isTry) this.#observeLink();
+    terms.roster.waiters.add(this);
   }
 
   /** `path` is the server's, and so are the `paths` of a lock with several nodes. */
   grant(path: string, token: bigint, giveUp: GiveUp, paths?: readonly string[]): Holder {
-    const { link, report, middleman } = this;
-    this.middleman = undefined;
-    if (middleman) return middleman(path, token, giveUp);
-    const grant = new LeasedGrant(link, report, link.chroot.strip(path), token, giveUp);
-    if (paths) Object.assign(grant, { paths: paths.map((each) => link.chroot.strip(each)) });
+    this.withdraw = undefined;
+    if (this.endIfUnwanted()) {
+      // The recipe is in the middle of a step, and has yet to note its holder.
+      soon(() => giveUp(ignore));
+      return NOBODY;
+    }
+    const { whenOver } = this;
+    const holding = new Holding(this.terms, paths ?? [path], token, whenOver ? followedBy(giveUp, whenOver) : giveUp);
+    this.share(holding, holding.paths);
+    return holding;
+  }
+
+  /** Gives the caller a grant on some nodes of a holding, by their server paths. Its release calls `vacate`. */
+  share(holding: Holding, nodes: readonly string[], vacate?: () => void): LeasedGrant {
+    const { link, report, enclosing } = this;
+    const grant = new LeasedGrant(
+      holding,
+      report,
+      link.chroot.strip(nodes[0] as string),
+      enclosing && { enclosing, vacate },
+    );
+    if (this.terms.subject.locks) Object.assign(grant, { paths: nodes.map((node) => link.chroot.strip(node)) });
     this.#settle();
     this.#resolve(grant);
-    report.granted(grant.path, token);
+    report.granted(grant.path, grant.token);
     return grant;
+  }
+
+  /**
+   * Whether the call is over. A signal's listeners run one by one, and so does a close's news, so whatever an earlier
+   * one lets go can reach this call before it has heard. Then it ends here.
+   */
+  endIfUnwanted(): boolean {
+    if (this.isSettled) return true;
+    if (this.#signal?.aborted) this.#abort(this.#signal.reason);
+    else if (this.link.isClosing) this.fail(CLOSED);
+    return this.isSettled;
   }
 
   /** Tells a try that the lock is taken. Its node, if it had one, should be out of everyone's way by now. */
   decline(): void {
-    if (this.isSettled) return;
+    this.withdraw = undefined;
+    if (this.endIfUnwanted()) return;
     const error = this.#declinesWithNull ? undefined : this.#timeoutError();
-    this.#settle();
-    this.report.failed(error);
+    this.#end(error);
     // Never in the same turn, or a loop that tries until it succeeds would keep the holder from ever running.
     this.link.host.afterTurn(() => this.#resolve(error ? rejectionWith(error) : null));
   }
@@ -158,13 +215,22 @@ export class Acquisition {
     this.#settle();
     this.report.failed(error);
     this.withdraw?.();
+    if (this.whenOver) soon(this.whenOver);
   }
 
   #settle(): void {
     this.isSettled = true;
+    this.terms.roster.waiters.delete(this);
     this.#timer?.cancel();
     this.#outageTimer?.cancel();
     this.#stopListening?.();
     if (this.#observer) this.link.unobserve(this.#observer);
   }
+}
+
+function followedBy(giveUp: GiveUp, action: () => void): GiveUp {
+  return (released) => {
+    giveUp(released);
+    soon(action);
+  };
 }

@@ -2,11 +2,14 @@ import { type CallOptions, checkFunction, checkOptions } from '../client/api/arg
 import type { ReadOptions } from '../client/api/invoke.js';
 import type { ZooKeeper } from '../client/api/zookeeper.js';
 import { onAbort } from '../client/callbacks.js';
+import { linkOf } from '../client/link.js';
 import { childOf } from '../client/paths.js';
 import { follow, readOrAwait } from '../client/watches/follow.js';
 import { type Contender, inQueueOrder, QUEUE_OPTIONS, type QueueOptions, readContender } from './contenders.js';
-import type { Grant, LeasedGrant } from './grant.js';
+import type { Grant } from './grant.js';
+import { type LeasedGrant, stepDown } from './leased-grant.js';
 import { Lock, type LockOptions } from './lock.js';
+import { Roster } from './roster.js';
 
 export type ElectionOptions = QueueOptions & Pick<LockOptions, 'layout'>;
 
@@ -26,15 +29,19 @@ export class Election {
   /**
    * Stands for election, and calls `lead` on winning. `lead` must stop when `grant.signal` aborts; however it then
    * ends, this replica stands again. If `lead` ends while it is still the leader, the call settles the same way.
-   * `signal` aborts the grant too, and rejects the call once `lead` has stopped.
+   * `signal` steps down: it aborts `grant.signal` too, and rejects the call once `lead` has stopped. Until then the
+   * node stays, so `lead` can still make a last `grant.commit`.
    */
   async run<Result>(lead: (grant: Grant) => Result | PromiseLike<Result>, options?: CallOptions): Promise<Result> {
     checkFunction('the callback of run', lead);
     checkOptions(options, ['signal']);
     const signal = options?.signal;
+    const roster = Roster.of(linkOf(this.#zk));
     for (;;) {
       const grant = (await this.#lock.acquire({ signal })) as LeasedGrant;
-      const stopListening = signal && onAbort(signal, () => grant.lose('this replica is stepping down', signal.reason));
+      const stopListening =
+        signal && onAbort(signal, () => stepDown(grant, 'this replica is stepping down', signal.reason));
+      roster.callbackBegan();
       try {
         if (signal?.aborted || grant.loss) continue;
         const result = await lead(grant);
@@ -43,6 +50,7 @@ export class Election {
         if (!grant.loss) throw error;
       } finally {
         stopListening?.();
+        roster.callbackEnded();
         await grant.release();
       }
     }

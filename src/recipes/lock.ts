@@ -9,22 +9,27 @@ import { type LingerOptions, lingerTimesOf } from './linger/options.js';
 import { Lockable } from './lockable.js';
 import { KAZOO, keyed, type Layout, MUTEX } from './queue/layouts.js';
 import { takeTurn } from './queue/turn.js';
-import { reentrant, runEnterable } from './reentry.js';
 
 export interface LockOptions extends QueueOptions {
   /** Whose node names to write. Default `'curator'`. */
   layout?: 'curator' | 'kazoo';
-  /** Makes this one of many locks in the directory, with nodes named `<key>_<number>`. Excludes `layout`. */
+  /**
+   * Makes this one of many locks in the directory, with nodes named `<key>_<number>`. Excludes `layout`.
+   * `key: undefined` is a TypeError, since it would take another lock.
+   */
   key?: string;
   /** Keeps the node between this client's turns, which is far faster and gives up strict order. Excludes `key`. */
   linger?: boolean | LingerOptions;
-  /** Lets a call that is made from inside a `withLock` callback enter, where it would wait for itself. */
+  /**
+   * Takes `within` from the async context, so that a call from inside a `withLock` callback enters. Unsafe where
+   * unrelated work can inherit that context, as through a shared task queue.
+   */
   reentrant?: boolean;
 }
 
 const LOCK_OPTIONS = [...QUEUE_OPTIONS, 'layout', 'key', 'linger', 'reentrant'];
 
-/** A fair, exclusive lock. Unless it is `reentrant`, a holder that acquires again waits for itself. */
+/** A fair, exclusive lock. A holder that acquires again waits for itself, unless it passes its grant as `within`. */
 export class Lock extends Lockable {
   readonly #zk: ZooKeeper;
   readonly #path: string;
@@ -41,12 +46,8 @@ export class Lock extends Lockable {
     const contend = (acquisition: Acquisition): void =>
       times ? lingerFor(directory, rule, times, acquisition) : takeTurn(directory, rule, acquisition);
     const isReentrant = checkFlag('reentrant', options.reentrant);
-    super(
-      link,
-      key === undefined ? { lock: path } : { lock: path, key },
-      isReentrant ? reentrant(directory, key, contend) : contend,
-      isReentrant ? runEnterable : undefined,
-    );
+    const traits = { family: 'mutex', isReentrant, nameCanReturn: key !== undefined };
+    super(link, key === undefined ? { lock: path } : { lock: path, key }, contend, traits);
     this.#zk = zk;
     this.#path = path;
     this.#key = options.key;

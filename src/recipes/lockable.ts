@@ -1,37 +1,40 @@
 import { checkFunction, checkOptions } from '../client/api/arguments.js';
 import type { Link } from '../client/link.js';
-import { type AcquireOptions, Acquisition } from './acquisition.js';
-import type { Grant, LeasedGrant } from './grant.js';
+import { type AcquireOptions, Acquisition, type Call } from './acquisition.js';
+import type { Grant } from './grant.js';
+import type { LeasedGrant } from './leased-grant.js';
 import type { Subject } from './lock-report.js';
+import { enter } from './nested-turns.js';
+import { findNesting, runEnterable } from './reentry.js';
+import { Roster } from './roster.js';
+import type { Terms, Traits } from './terms.js';
 
-const ACQUIRE_OPTIONS = ['timeoutMs', 'signal'];
-
-/** @internal Calls the callback of a withLock. */
-export type Runner = <Granted extends Grant, Result>(work: (grant: Granted) => Result, grant: Granted) => Result;
+const ACQUIRE_OPTIONS = ['timeoutMs', 'signal', 'within'];
 
 /** The three ways to take any lock. Concurrent callers may share one object: each call gets its own turn. */
 export class Lockable<Granted extends Grant = Grant> {
-  readonly #link: Link;
-  readonly #subject: Subject;
+  readonly #terms: Terms;
   readonly #contend: (acquisition: Acquisition) => void;
-  readonly #run: Runner | undefined;
 
   /** @internal */
-  constructor(link: Link, subject: Subject, contend: (acquisition: Acquisition) => void, run?: Runner) {
-    this.#link = link;
-    this.#subject = subject;
+  constructor(
+    link: Link,
+    subject: Subject,
+    contend: (acquisition: Acquisition) => void,
+    traits: Traits = { family: 'semaphore' },
+  ) {
+    this.#terms = { link, roster: Roster.of(link), subject, traits };
     this.#contend = contend;
-    this.#run = run;
   }
 
   /** Waits for the lock, through outages and expired sessions. */
   acquire(options?: AcquireOptions): Promise<Granted> {
-    return this.#start(false, options) as Promise<Granted>;
+    return this.#start('acquire', options) as Promise<Granted>;
   }
 
   /** Null when someone else is ahead. */
   tryAcquire(options?: AcquireOptions): Promise<Granted | null> {
-    return this.#start(true, options);
+    return this.#start('tryAcquire', options);
   }
 
   /**
@@ -43,23 +46,33 @@ export class Lockable<Granted extends Grant = Grant> {
     options?: AcquireOptions,
   ): Promise<Result> {
     checkFunction('the callback of withLock', work);
-    const grant = (await this.#start(false, options)) as LeasedGrant & Granted;
+    const grant = (await this.#start('withLock', options)) as LeasedGrant & Granted;
+    const { roster, traits } = this.#terms;
+    roster.callbackBegan();
     try {
       throwIfStopped(grant, options?.signal);
-      const result = await (this.#run ? this.#run(work, grant) : work(grant));
+      const result = await (traits.isReentrant ? runEnterable(work, grant) : work(grant));
       throwIfStopped(grant, options?.signal);
       return result;
     } finally {
+      roster.callbackEnded();
       await grant.release();
     }
   }
 
   /** Not an async function: each promise between the event and the caller would add to the handoff. */
-  #start(isTry: boolean, options: AcquireOptions | undefined): Promise<(LeasedGrant & Granted) | null> {
+  #start(call: Call, options: AcquireOptions | undefined): Promise<(LeasedGrant & Granted) | null> {
     try {
       checkOptions(options, ACQUIRE_OPTIONS);
-      const acquisition = new Acquisition(this.#link, this.#subject, isTry, options);
-      this.#contend(acquisition);
+      const terms = this.#terms;
+      const { isReentrant = false, admitsBareCalls } = terms.traits;
+      const mayUseContext = isReentrant && (call === 'withLock' || !admitsBareCalls);
+      const within = options?.within;
+      const nesting = within !== undefined || mayUseContext ? findNesting(terms, within, mayUseContext) : undefined;
+      const acquisition = new Acquisition(terms, call, options);
+      acquisition.enclosing = nesting?.enclosing;
+      if (nesting?.holding) enter(nesting.holding, acquisition);
+      else this.#contend(acquisition);
       return acquisition.promise as Promise<(LeasedGrant & Granted) | null>;
     } catch (error) {
       return Promise.reject(error);

@@ -24,6 +24,6 @@ export class MultiLock extends Lockable<MultiGrant> {
     const [lock] = locks;
     if (lock === undefined) throw new RangeError('paths must name at least one lock');
     const rule = ruleOf(MUTEX, options);
-    super(link, { lock, locks }, (acquisition) => takeJointTurn(directories, rule, acquisition));
+    super(link, { lock, locks }, (acquisition) => takeJointTurn(directories, rule, acquisition), { family: 'mutex' });
   }
 }

@@ -20,7 +20,8 @@ export class ReadWriteLock {
     const directory = link.chroot.resolve(path);
     const side = (layout: Layout, mode: Mode): Lockable => {
       const rule = ruleOf(layout, options, mode);
-      return new Lockable(link, { lock: path }, (acquisition) => takeTurn(directory, rule, acquisition));
+      const traits = { family: 'read-write', isShared: mode === 'shared' };
+      return new Lockable(link, { lock: path }, (acquisition) => takeTurn(directory, rule, acquisition), traits);
     };
     this.read = side(READER, 'shared');
     this.write = side(WRITER, 'exclusive');

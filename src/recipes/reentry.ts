@@ -1,137 +1,64 @@
-// Re-entry follows the async context of a withLock callback. The turns on one node form a tree: a turn may have one
-// nested turn at a time, and is over once it is released and nothing is nested in it. The root's end frees the node.
+// Which grant, if any, a call enters. `within` names one, and for a reentrant lock the async context supplies a default.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Failure } from '../client/errors.js';
-import type { Link } from '../client/link.js';
-import type { Acquisition } from './acquisition.js';
-import { type GiveUp, type Grant, type Holder, LOSS, type Released } from './grant.js';
-import { Chain, type Linked } from './queue/chain.js';
+import { wrongType } from '../client/api/arguments.js';
+import type { Grant } from './grant.js';
+import type { Holding } from './holding.js';
+import { LeasedGrant } from './leased-grant.js';
+import { seatsOf } from './nested-turns.js';
+import { locksOf, type Terms } from './terms.js';
 
-interface Entrant extends Linked<Entrant> {
-  readonly acquisition: Acquisition;
+export interface Nesting {
+  /** The grants that enclose the call, the innermost last. */
+  readonly enclosing: readonly LeasedGrant[];
+  /** The nodes that it enters. Without any it queues like anyone else. */
+  readonly holding: Holding | undefined;
 }
 
-const ENTERS_LOST_GRANT: Failure = {
-  code: 'LOCK_LOST',
-  reason: 'the grant that this call is nested in is lost, so it cannot be entered; stop its work',
-};
+/** The grants whose callbacks the running code descends from, the innermost last. It costs nothing until first run. */
+const context = new AsyncLocalStorage<readonly LeasedGrant[]>();
 
-/** The turns whose callbacks the running code descends from, the innermost last. It costs nothing until first run. */
-const enclosingTurns = new AsyncLocalStorage<readonly Turn[]>();
-const turnsByGrant = new WeakMap<object, Turn>();
-
-/** Wraps a lock's way of contending, so that a call from inside one of its turns enters that turn. */
-export function reentrant(
-  directory: string,
-  key: string | undefined,
-  contend: (acquisition: Acquisition) => void,
-): (acquisition: Acquisition) => void {
-  const lock = key === undefined ? directory : `${directory}\n${key}`;
-  return (acquisition) => {
-    const { link } = acquisition;
-    const parent = enclosingTurns
-      .getStore()
-      ?.findLast(({ isOpen, node }) => isOpen && node.link === link && node.lock === lock);
-    if (parent) {
-      parent.admit(acquisition);
-      return;
-    }
-    acquisition.middleman = (path, token, giveUp): Holder =>
-      new SharedNode(link, lock, path, token, giveUp, acquisition);
-    contend(acquisition);
-  };
+/** Runs the callback of a reentrant lock, so that the calls that descend from it find its grant. */
+export function runEnterable<Granted extends Grant, Result>(
+  work: (grant: Granted) => Result,
+  grant: Granted & LeasedGrant,
+): Result {
+  // Released grants are dropped, or a callback that schedules the next call would build a list without end.
+  const unreleased = context.getStore()?.filter(({ isReleased }) => !isReleased) ?? [];
+  return context.run([...unreleased, grant], work, grant);
 }
 
-export function runEnterable<Granted extends Grant, Result>(work: (grant: Granted) => Result, grant: Granted): Result {
-  // Ended turns are dropped, or a callback that schedules the next call would build a list without end.
-  const stillOpen = enclosingTurns.getStore()?.filter(({ isOpen }) => isOpen) ?? [];
-  return enclosingTurns.run([...stillOpen, turnsByGrant.get(grant) as Turn], work, grant);
+export function findNesting(terms: Terms, within: Grant | undefined, mayUseContext: boolean): Nesting {
+  const enclosing = within === undefined ? [] : lineageOf(within);
+  const named = enclosing.findLast((grant) => covers(grant, terms));
+  if (named) return { enclosing, holding: LeasedGrant.holdingOf(named) };
+  if (enclosing.some((grant) => holdsSameLock(grant, terms))) {
+    throw new TypeError(
+      `the write lock on ${terms.subject.lock} cannot be taken within its read lock, since it would wait for itself; ` +
+        'take the write lock first',
+    );
+  }
+  const inherited = mayUseContext && context.getStore()?.findLast((grant) => !grant.isReleased && covers(grant, terms));
+  if (inherited) return { enclosing: LeasedGrant.lineageOf(inherited), holding: LeasedGrant.holdingOf(inherited) };
+  return { enclosing, holding: undefined };
 }
 
-/** To the recipe, this is the holder. */
-class SharedNode implements Holder {
-  readonly link: Link;
-  readonly lock: string;
-  readonly path: string;
-  readonly token: bigint;
-  readonly giveUp: GiveUp;
-  #isLost = false;
-  readonly #root: Turn;
-
-  constructor(link: Link, lock: string, path: string, token: bigint, giveUp: GiveUp, first: Acquisition) {
-    this.link = link;
-    this.lock = lock;
-    this.path = path;
-    this.token = token;
-    this.giveUp = giveUp;
-    this.#root = new Turn(this, null, first);
-  }
-
-  /** A grant can also find out by itself, from the clock. */
-  get isLost(): boolean {
-    for (let turn: Turn | null = this.#root; turn; turn = turn.nested) this.#isLost ||= turn.holder.isLost;
-    return this.#isLost;
-  }
-
-  lose(reason: string): void {
-    this.#isLost = true;
-    for (let turn: Turn | null = this.#root; turn; turn = turn.nested) {
-      turn.holder.lose(reason);
-      turn.serveNext();
-    }
-  }
+function lineageOf(within: Grant): LeasedGrant[] {
+  if (within instanceof LeasedGrant) return LeasedGrant.lineageOf(within);
+  // A grant from another copy of this package is another client's.
+  if (typeof within?.release === 'function') return [];
+  throw wrongType('within', 'a grant', within);
 }
 
-class Turn {
-  readonly node: SharedNode;
-  readonly holder: Holder;
-  /** Calls may still enter it. */
-  isOpen = true;
-  nested: Turn | null = null;
-  readonly #parent: Turn | null;
-  readonly #entrants = new Chain<Entrant>();
+function covers(grant: LeasedGrant, asked: Terms): boolean {
+  const isEnough = asked.traits.isShared || !LeasedGrant.holdingOf(grant).terms.traits.isShared;
+  return isEnough && holdsSameLock(grant, asked);
+}
 
-  constructor(node: SharedNode, parent: Turn | null, acquisition: Acquisition) {
-    this.node = node;
-    this.#parent = parent;
-    this.holder = acquisition.grant(node.path, node.token, (released) => this.#release(released));
-    turnsByGrant.set(this.holder, this);
-  }
-
-  admit(acquisition: Acquisition): void {
-    if (acquisition.isTry && this.nested && !this.node.isLost) {
-      acquisition.decline();
-      return;
-    }
-    const entrant: Entrant = { acquisition, previous: null, next: null };
-    acquisition.withdraw = (): void => this.#entrants.remove(entrant);
-    this.#entrants.append(entrant);
-    this.serveNext();
-  }
-
-  serveNext(): void {
-    for (let entrant = this.#entrants.first; entrant; entrant = this.#entrants.first) {
-      if (this.node.isLost || !this.node.link.lease.isValid()) entrant.acquisition.fail(ENTERS_LOST_GRANT);
-      else if (this.nested) return;
-      else {
-        this.#entrants.remove(entrant);
-        this.nested = new Turn(this.node, this, entrant.acquisition);
-      }
-    }
-  }
-
-  #release(released: Released): void {
-    // Noted before this turn leaves the tree, so that a lost node is never used again.
-    if (this.holder.isLost) this.node.lose(LOSS.lapsed);
-    this.isOpen = false;
-    for (let turn: Turn = this; !turn.isOpen && !turn.nested; turn = turn.#parent) {
-      if (!turn.#parent) {
-        this.node.giveUp(released);
-        return;
-      }
-      turn.#parent.nested = null;
-      turn.#parent.serveNext();
-    }
-    released();
-  }
+/** A nested grant stands on the nodes of the first one, so it holds all that those do. */
+function holdsSameLock(grant: LeasedGrant, asked: Terms): boolean {
+  const holding = LeasedGrant.holdingOf(grant);
+  const { link, traits, subject } = holding.terms;
+  if (link !== asked.link || traits.family !== asked.traits.family || subject.key !== asked.subject.key) return false;
+  const seats = seatsOf(holding);
+  return locksOf(asked).every((lock) => seats.has(lock));
 }

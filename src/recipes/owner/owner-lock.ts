@@ -3,11 +3,14 @@ import type { ZooKeeper } from '../../client/api/zookeeper.js';
 import { ZooKeeperError } from '../../client/errors.js';
 import { linkOf } from '../../client/link.js';
 import type { Acl } from '../../protocol/records.js';
+import type { Acquisition } from '../acquisition.js';
+import { CallbackLine } from '../callback-line.js';
 import { Lockable } from '../lockable.js';
+import { markerPath } from './owner-node.js';
 import { OwnerSlot } from './owner-slot.js';
 
 export interface OwnerLockOptions {
-  /** The node will hold `<local ip>:<taskId>`. Callers on one client that share a taskId all hold the lock together. */
+  /** The node will hold `<local ip>:<taskId>`. That text is the caller's identity. */
   taskId?: string | number;
   /** The whole text of the node, in place of `taskId`. */
   owner?: string;
@@ -16,7 +19,11 @@ export interface OwnerLockOptions {
   acl?: readonly Acl[];
 }
 
-/** One ephemeral node that names its owner. There is no queue: when it goes, any waiter may be next. */
+/**
+ * One ephemeral node that names its owner. There is no queue: when it goes, any waiter may be next.
+ * On one client, the `withLock` callbacks of an identity take turns, and nested ones enter. A bare acquire under the
+ * identity that holds passes at once.
+ */
 export class OwnerLock extends Lockable {
   constructor(zk: ZooKeeper, path: string, options: OwnerLockOptions) {
     checkOptions(options, ['taskId', 'owner', 'reclaim', 'acl']);
@@ -34,9 +41,19 @@ export class OwnerLock extends Lockable {
       throw new TypeError(`${name} must name the owner, and is empty or NaN`);
     const reclaim = checkFlag('reclaim', options.reclaim);
     const acl = checkAcl(options.acl);
-    super(link, { lock: path }, (acquisition) => {
-      const identity = owner ?? `${link.localAddress}:${text}`;
-      OwnerSlot.of(link, serverPath).enter({ acquisition, identity, reclaim, acl });
+    const identity = owner ?? `${link.localAddress}:${text}`;
+    const contend = (acquisition: Acquisition): void => {
+      const enter = (): void => OwnerSlot.of(link, serverPath).enter({ acquisition, identity, reclaim, acl });
+      // No path holds a line break, so no two lines share an id.
+      if (acquisition.hasCallback) CallbackLine.join(`${serverPath}\n${identity}`, acquisition, enter);
+      else enter();
+    };
+    super(link, { lock: path }, contend, {
+      family: `owner ${identity}`,
+      isReentrant: true,
+      admitsBareCalls: true,
+      nameCanReturn: true,
+      markerIn: (sessionId) => markerPath(serverPath, sessionId, identity),
     });
   }
 }

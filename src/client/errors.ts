@@ -38,6 +38,16 @@ export interface Failure {
 
 export const CLOSED: Failure = { code: 'CLOSED', reason: 'the client is closed' };
 
+export const SESSION_ENDED: Failure = {
+  code: 'SESSION_EXPIRED',
+  reason: 'the session in which it was called has ended, and its locks and ephemeral nodes with it, so it was not sent',
+};
+
+export const READ_ONLY: Failure = {
+  code: 'NOT_READ_ONLY',
+  reason: 'this client has the option readOnly, so it sends no writes and no syncs',
+};
+
 export function toError({ code, reason, index, cause }: Failure, action: string, path?: string): ZooKeeperError {
   const subject = path === undefined ? action : `${action} ${path}`;
   return new ZooKeeperError(code, `${subject}: ${reason}`, { path, index, cause });

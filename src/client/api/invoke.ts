@@ -25,10 +25,17 @@ export interface ReadOptions extends CallOptions {
   watchSignal?: AbortSignal;
 }
 
-export interface Invocation {
+/** What all the requests of one public call share. It is settled when that call is made. */
+export interface Scope {
   /** The user's path, for errors. */
   path?: string | undefined;
   signal?: AbortSignal | undefined;
+  /** The session that they belong to, or null if they may go on into a new one. */
+  sessionId: bigint | null;
+}
+
+/** Without a `sessionId`, the request is a public call of its own. */
+export interface Invocation extends Partial<Scope> {
   watch?: UserWatch | undefined;
   /** NO_NODE is an answer, null, and not an error. */
   allowsMissing?: boolean;
@@ -38,7 +45,7 @@ export function invoke<Request, Response>(
   session: Session,
   op: Operation<Request, Response>,
   request: Request,
-  { path, signal, watch, allowsMissing }: Invocation,
+  { path, signal, sessionId, watch, allowsMissing }: Invocation,
 ): Promise<Response> {
   return new Promise((resolve, reject) => {
     let stopListening: (() => void) | undefined;
@@ -55,6 +62,8 @@ export function invoke<Request, Response>(
       }
     };
     const call = Call.acrossReconnects(op, request, done, watch);
+    if (sessionId !== undefined) call.sessionId = sessionId;
+    else if (op.isWrite) call.sessionId = session.dispatcher.owningSessionId;
     if (signal) {
       signal.throwIfAborted();
       stopListening = onAbort(signal, () => {

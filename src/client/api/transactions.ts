@@ -11,7 +11,7 @@ import {
 } from '../../protocol/multi.js';
 import * as op from '../../protocol/operations.js';
 import type { Stat } from '../../protocol/records.js';
-import { toError, ZooKeeperError } from '../errors.js';
+import { type Failure, toError, ZooKeeperError } from '../errors.js';
 import type { Chroot } from '../paths.js';
 import type { Session } from '../session/session.js';
 import { checkArray, checkOptions, checkVersion, type Data, toBytes, wrongType } from './arguments.js';
@@ -55,10 +55,8 @@ export async function runMulti(
   const ops = asked.map((operation) => writeEntry(session.chroot, operation));
   const { results } = await invoke(session, multi, { ops }, { signal }).catch((error: unknown) => {
     if (!(error instanceof ZooKeeperError) || error.index === undefined || error === signal?.reason) throw error;
-    const { code, index } = error;
-    const failed = asked[index];
-    const reason = `${error.message.slice('multi: '.length)}; nothing was applied`;
-    throw toError({ code, index, reason }, `multi, at index ${index}: ${failed?.op}`, failed?.path);
+    const { code, index, message } = error;
+    throw operationError({ code, index, reason: message.slice('multi: '.length) }, 'multi', asked);
   });
   return pair(asked, results).map(([{ op: name, path }, { body }]) => {
     if (name === 'create') return { op: name, path: session.chroot.strip((body as { path: string }).path) };
@@ -80,15 +78,22 @@ export async function runMultiRead(
   });
 }
 
+/** For a failure whose `index` names one of the operations. */
+export function operationError(failure: Failure, action: string, asked: readonly MultiOperation[]): ZooKeeperError {
+  const failed = asked[failure.index as number];
+  const reason = `${failure.reason}; nothing was applied`;
+  return toError({ ...failure, reason }, `${action}, at index ${failure.index}: ${failed?.op}`, failed?.path);
+}
+
 /** Copies, so that the results describe what was sent even if the caller reuses its objects. */
-function checkOperations<Operation extends object>(operations: readonly Operation[]): Operation[] {
+export function checkOperations<Operation extends object>(operations: readonly Operation[]): Operation[] {
   return checkArray('the operations', operations).map((operation) => {
     if (typeof operation !== 'object' || operation === null) throw wrongType('an operation', 'an object', operation);
     return { ...operation };
   });
 }
 
-function writeEntry(chroot: Chroot, operation: MultiOperation): MultiEntry {
+export function writeEntry(chroot: Chroot, operation: MultiOperation): MultiEntry {
   switch (operation.op) {
     case 'create': {
       checkOptions(operation, ['op', 'path', 'data', ...NODE_OPTIONS]);

@@ -3,6 +3,7 @@ import type { NodeData, ReadRequest } from '../../protocol/bodies.js';
 import * as op from '../../protocol/operations.js';
 import type { Acl, Stat } from '../../protocol/records.js';
 import { soon } from '../callbacks.js';
+import { type Change, type UpdateOptions, writesOf } from '../commits/writes.js';
 import { CLOSED } from '../errors.js';
 import { registerLink } from '../link.js';
 import { checkPath } from '../paths.js';
@@ -28,7 +29,7 @@ import {
   parseConfig,
   reconfigRequest,
 } from './ensemble-config.js';
-import { invoke, type ReadOptions, UserWatch } from './invoke.js';
+import { invoke, type ReadOptions, type Scope, UserWatch } from './invoke.js';
 import {
   type MultiOperation,
   type MultiResult,
@@ -38,7 +39,7 @@ import {
   runMulti,
   runMultiRead,
 } from './transactions.js';
-import { deleteTree, withParents } from './trees.js';
+import { deleteTree, makePath, withParents } from './trees.js';
 
 export type ClientState = 'connected' | 'reconnecting' | 'closed';
 
@@ -47,13 +48,18 @@ export interface CreateOptions extends NodeOptions, CallOptions {
   parents?: boolean;
 }
 
+export interface EnsureOptions extends CallOptions {
+  /** For each node that has to be made. By default anyone may do anything. */
+  acl?: readonly Acl[];
+}
+
 export interface VersionOptions extends CallOptions {
   /** Fail with BAD_VERSION unless the node has this version. */
   version?: number;
 }
 
 export interface DeleteOptions extends VersionOptions {
-  /** Delete everything below the node first. */
+  /** Delete everything below the node first. Fails with NOT_EMPTY if others keep adding to it. */
   recursive?: boolean;
 }
 
@@ -89,6 +95,11 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     return this.#session.sessionId;
   }
 
+  /** A `readOnly` client is connected to a server that has no quorum, so what it reads may be old. */
+  get isStale(): boolean {
+    return this.#session.isStale;
+  }
+
   /** The timeout that the server agreed to. */
   get sessionTimeoutMs(): number {
     return this.#session.timeoutMs;
@@ -97,14 +108,22 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
   async create(path: string, data: Data = null, options: CreateOptions = {}): Promise<{ path: string; stat: Stat }> {
     checkOptions(options, CREATE_OPTIONS);
     const { chroot } = this.#session;
-    const { acl, signal } = options;
     const { op: operation, request } = creation(chroot, path, data, options);
-    const create = (): Promise<{ path: string; stat: Stat }> =>
-      invoke(this.#session, operation, request, { path, signal });
+    const scope = this.#writeScope(path, options);
+    const create = (): Promise<{ path: string; stat: Stat }> => invoke(this.#session, operation, request, scope);
     const created = await (checkFlag('parents', options.parents)
-      ? withParents(this, chroot, path, { acl, signal }, create)
+      ? withParents(this.#session, request.path, checkAcl(options.acl), scope, create)
       : create());
     return { path: chroot.strip(created.path), stat: created.stat };
+  }
+
+  /** Makes the node and its parents where they are missing, the chroot included. They are persistent and hold null. */
+  async ensure(path: string, options?: EnsureOptions): Promise<void> {
+    checkOptions(options, ['acl', 'signal']);
+    const kind = { acl: checkAcl(options?.acl), mayMakeChroot: true };
+    const serverPath = this.#session.chroot.resolve(path);
+    options?.signal?.throwIfAborted();
+    await makePath(this.#session, serverPath, kind, this.#writeScope(path, options));
   }
 
   /** Null if there is no such node. A watch is set either way. */
@@ -131,8 +150,9 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
   async delete(path: string, options?: DeleteOptions): Promise<void> {
     checkOptions(options, [...VERSION_OPTIONS, 'recursive']);
     const version = checkVersion(options?.version);
-    if (checkFlag('recursive', options?.recursive)) await deleteTree(this, path, version, options?.signal);
-    else await this.#onPath(op.remove, path, { version }, options);
+    if (checkFlag('recursive', options?.recursive)) {
+      await deleteTree(this.#session, this.#session.chroot.resolve(path), version, this.#writeScope(path, options));
+    } else await this.#onPath(op.remove, path, { version }, options);
   }
 
   /** Applies all of the operations or none. The error's `index` says which one failed. */
@@ -142,6 +162,26 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
   ): Promise<ResultsOf<Operations, MultiResult>> {
     checkOptions(options, SIGNAL_ONLY);
     return (await runMulti(this.#session, operations, options?.signal)) as ResultsOf<Operations, MultiResult>;
+  }
+
+  /**
+   * A `multi` that is applied exactly once, through any loss of connections. It resolves if the operations were applied,
+   * and rejects if they were not. Only CONNECTION_LOSS, an abort and a close leave the outcome unknown.
+   */
+  commit(operations: readonly MultiOperation[], options?: CallOptions): Promise<void> {
+    return writesOf(this.#session).commit(operations, options);
+  }
+
+  /**
+   * Reads the node, and commits what `change` returns if nobody has written in between. Otherwise it starts again, so
+   * `change` may run more than once. A missing node is made, with its parents. Resolves to what `change` last returned.
+   */
+  update<Result extends Data | undefined>(
+    path: string,
+    change: Change<Result>,
+    options?: UpdateOptions,
+  ): Promise<Result> {
+    return writesOf(this.#session).update(path, change, options);
   }
 
   /** Many reads in one request. Needs ZooKeeper 3.6. */
@@ -236,13 +276,21 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     return this.#session.host.monotonic() - start;
   }
 
-  /** Rejects waiters, aborts grants, then ends the session. Final, and settles within three seconds. */
+  /**
+   * Rejects waiters and aborts grants. Running `withLock` and `run` callbacks then get up to a tenth of the session
+   * timeout to end, during which calls still work. Ending the session takes at most three seconds more. Final.
+   */
   close(): Promise<void> {
-    return this.#session.close(CLOSED);
+    const end = (): Promise<void> => this.#session.close(CLOSED);
+    return this.#session.drain()?.then(end) ?? end();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  #writeScope(path: string, options: CallOptions | undefined): Scope {
+    return { path, signal: options?.signal, sessionId: this.#session.dispatcher.owningSessionId };
   }
 
   /** Not an async function, so that a read costs one promise. */

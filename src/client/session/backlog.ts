@@ -1,4 +1,5 @@
 import { writeRequest } from '../../protocol/headers.js';
+import type { Operation } from '../../protocol/operations.js';
 import { FrameTooLargeError, Writer } from '../../protocol/writer.js';
 import type { Failure } from '../errors.js';
 import { Fifo } from '../fifo.js';
@@ -47,13 +48,22 @@ export class Backlog {
     return lane !== 'join' || (this.#joins.length === 0 && this.#writesTaken === this.#writesAdded);
   }
 
-  add(call: Call): void {
+  /** Why the request could never be sent, if it is too large. */
+  checkSize<Request>(op: Operation<Request, unknown>, request: Request): Failure | null {
     try {
-      // A write that can never be sent is refused now, not after its wait.
-      if (call.op.isWrite) writeRequest(this.#scratch, 0, call.op, call.request);
+      writeRequest(this.#scratch, 0, op, request);
       this.#scratch.take();
+      return null;
     } catch (error) {
-      this.#fail(call, tooLarge(error));
+      return tooLarge(error);
+    }
+  }
+
+  add(call: Call): void {
+    // A write that can never be sent is refused now, not after its wait.
+    const refusal = call.op.isWrite && this.checkSize(call.op, call.request);
+    if (refusal) {
+      this.#fail(call, refusal);
       return;
     }
     this.#push(call);
@@ -91,10 +101,24 @@ export class Backlog {
   }
 
   /** `salvaged` were in flight, so they go first. */
-  disconnected(salvaged: Call[]): void {
-    for (const call of [...salvaged, ...this.#takeUnbound()]) this.#push(call);
+  disconnected(salvaged: Iterable<Call>): void {
+    for (const call of [...salvaged, ...this.#takeUnbound()]) {
+      // Each outage is timed from its own start: what the call has waited so far was mostly for room.
+      call.since = undefined;
+      this.#push(call);
+    }
     this.#disconnectedAt = this.#settings.host.monotonic();
     this.#expire();
+  }
+
+  /** Only between connections. */
+  failWhere(isDoomed: (call: Call) => boolean, failure: Failure): void {
+    const doomed: Call[] = [];
+    for (const call of this.#takeUnbound()) {
+      if (isDoomed(call)) doomed.push(call);
+      else this.#push(call);
+    }
+    for (const call of doomed) this.#fail(call, failure);
   }
 
   failAll(failure: Failure): void {

@@ -46,6 +46,10 @@ export class Call {
   isCancelled = false;
   /** It has already cost one connection, for the sake of the lease. */
   wasShed = false;
+  /** Connections in a row that ended while it was in flight, without having answered any user's call. */
+  vainConnections = 0;
+  /** The session that a user's call belongs to. It fails, unsent, if that has ended. Null lets it go on into the next. */
+  sessionId: bigint | null = null;
   /** The caller's async context, if the request channel had a subscriber when the call was made. */
   context: AsyncResource | undefined;
 

@@ -2,25 +2,27 @@ import { serverError } from '../../protocol/error-codes.js';
 import type { ChangeType } from '../../protocol/events.js';
 import { FrameOverLimitError } from '../../protocol/frames.js';
 import { Xid } from '../../protocol/headers.js';
-import { failedIndex, type MultiResult, multi } from '../../protocol/multi.js';
-import { ping, removeWatches, setWatches2, sync } from '../../protocol/operations.js';
+import { entry, failedIndex, type MultiResult, multi } from '../../protocol/multi.js';
+import { check, type Operation, ping, removeWatches, setWatches2, sync } from '../../protocol/operations.js';
+import { ANY_VERSION } from '../../protocol/records.js';
 import { ignore, soon } from '../callbacks.js';
-import type { ErrorCode, Failure } from '../errors.js';
+import { type ErrorCode, type Failure, READ_ONLY, SESSION_ENDED } from '../errors.js';
 import type { Settings } from '../options.js';
 import { restoreWatches } from '../watches/restore.js';
 import { isLasting, WatchTable } from '../watches/table.js';
 import { Backlog, tooLarge } from './backlog.js';
-import { Call, type Lane } from './call.js';
+import { Call, type Done, type Lane } from './call.js';
 import type { Instant } from './clock.js';
 import type { Connection, ConnectionListener } from './connection.js';
 import { EphemeralBudget } from './ephemeral-budget.js';
 import { ephemeralBytesOf } from './ephemeral-ledger.js';
 import { LeaseKeeper } from './lease-keeper.js';
-import { Repeats, salvageReads } from './repeats.js';
+import { lossOf, Repeats, STARVED, salvageReads } from './repeats.js';
 import { keepContext, reportRequest } from './request-report.js';
 import { couldHaveReplyOf, isPassing } from './window.js';
 
 export interface DispatcherOwner {
+  readonly sessionId: bigint;
   whyNotConnected(): Failure;
   dropped(connection: Connection, failure: Failure): void;
   /** The server will never serve this client. */
@@ -44,10 +46,11 @@ const CONNECTION_FAULTS: readonly ErrorCode[] = [
   'NOT_READ_ONLY',
 ];
 
-const STARVED: Failure = {
-  code: 'CONNECTION_LOSS',
-  reason: "large replies were holding up the proof of a lock's lease",
-};
+/**
+ * The leader may have accepted a write that our next server has yet to apply. This multi queues behind it at the
+ * leader, pass or fail, and our reads queue behind this multi.
+ */
+const BARRIER = { ops: [entry(check, { path: '/', version: ANY_VERSION })] };
 
 /** Carries calls to the current connection, and each reply to the watch table, the lease and the caller, in that order. */
 export class Dispatcher implements ConnectionListener {
@@ -59,14 +62,16 @@ export class Dispatcher implements ConnectionListener {
   });
   readonly leaseKeeper: LeaseKeeper;
   readonly budget: EphemeralBudget;
+  readonly backlog: Backlog;
   connection: Connection | null = null;
   lastZxidSeen = 0n;
   /** The lease counts only requests that succeed, so those that fail must not put off the next ping. */
   sampleSentAt = 0;
+  /** Runs on each new connection, before any call that has been waiting is sent. */
+  onAttach: () => void = ignore;
 
   readonly #settings: Settings;
   readonly #owner: DispatcherOwner;
-  readonly #backlog: Backlog;
   readonly #repeats = new Repeats();
   /** Opcodes that a server has hung up on. They are refused here for the rest of the session. */
   readonly #unknownOpcodes = new Set<number>();
@@ -74,21 +79,35 @@ export class Dispatcher implements ConnectionListener {
   /** The former connection's guess at the size of a reply. */
   #replyBytes = 0;
   #postponed: (() => void) | null = null;
+  /** The owner's `sessionId` is still that of the session that ended. */
+  #isBetweenSessions = false;
+  /** A connection has left a write unanswered, and no barrier has been answered since. */
+  #needsBarrier = false;
+  #hasAnsweredUser = false;
 
   constructor(settings: Settings, owner: DispatcherOwner) {
     this.#settings = settings;
     this.#owner = owner;
     this.leaseKeeper = new LeaseKeeper(settings, (call) => this.#sendAhead(call));
     this.budget = new EphemeralBudget(settings, {
-      waitingBytes: () => this.#backlog.ephemeralBytes,
+      waitingBytes: () => this.backlog.ephemeralBytes,
       sendAhead: (call) => this.#sendAhead(call),
       recounted: () => this.room(),
     });
-    this.#backlog = new Backlog(
+    this.backlog = new Backlog(
       settings,
       () => owner.whyNotConnected(),
       (call, failure) => this.#refuse(call, failure),
     );
+  }
+
+  /** The session that a write belongs to if it is called now. One that owns no node has nothing to lose by ending. */
+  get owningSessionId(): bigint | null {
+    return this.budget.ledger.mayOwnNodes ? this.#owner.sessionId : null;
+  }
+
+  isLive(sessionId: bigint): boolean {
+    return sessionId === this.#owner.sessionId && !this.#isBetweenSessions;
   }
 
   submit(call: Call, lane: Lane = 'ordinary'): void {
@@ -97,11 +116,12 @@ export class Dispatcher implements ConnectionListener {
     call.lane = lane;
     keepContext(call);
     if (call.op.isWrite) call.ephemeralBytes = ephemeralBytesOf(call.op.opcode, call.request);
-    if (this.#closedBy) {
-      if (!call.isBound) this.#refuse(call, this.#closedBy);
+    const refusal = this.#closedBy ?? this.#refusalOf(call);
+    if (refusal) {
+      if (connection || !call.isBound) this.#refuse(call, refusal);
     } else if (
       connection &&
-      this.#backlog.isClearFor(lane) &&
+      this.backlog.isClearFor(lane) &&
       this.#hasRoom(connection, call) &&
       this.budget.fits(call)
     ) {
@@ -127,11 +147,22 @@ export class Dispatcher implements ConnectionListener {
     this.#sendAhead(Call.onThisConnection(ping, null, ignore));
   }
 
+  /** For a request that those behind it rely on. It waits for nothing, and a server that will not run it is left. */
+  sendFirst<Request, Response>(op: Operation<Request, Response>, request: Request, done: Done<Response>): void {
+    const answered: Done<Response> = (failure, response) => {
+      if (failure?.code === 'THROTTLED') this.connection?.drop(`${op.name} failed: ${failure.reason}`);
+      else done(failure, response);
+    };
+    this.#sendAhead(Call.onThisConnection(op, request, answered));
+  }
+
   /** Watches go first, so that no later request can show a change whose event is still to come. */
   attach(connection: Connection, timeoutMs: number): void {
     connection.window.open(timeoutMs, this.#replyBytes);
     this.connection = connection;
     connection.listener = this;
+    this.#isBetweenSessions = false;
+    this.#hasAnsweredUser = false;
     this.sampleSentAt = connection.sentAt.monotonic;
     const restored = (failure: Failure | null): void => {
       if (failure) connection.drop(`the watches could not be restored: ${failure.reason}`);
@@ -144,8 +175,14 @@ export class Dispatcher implements ConnectionListener {
     )) {
       this.#transmit(connection, call);
     }
+    if (this.#needsBarrier) {
+      this.sendFirst(multi, BARRIER, () => {
+        this.#needsBarrier = false;
+      });
+    }
+    this.onAttach();
     this.watches.tellMissed();
-    this.#backlog.connected();
+    this.backlog.connected();
     this.room();
   }
 
@@ -155,6 +192,8 @@ export class Dispatcher implements ConnectionListener {
     this.leaseKeeper.lease.expired();
     this.budget.expired();
     this.watches.end('expired');
+    this.#isBetweenSessions = true;
+    this.backlog.failWhere(({ sessionId }) => sessionId !== null, SESSION_ENDED);
   }
 
   /**
@@ -164,24 +203,24 @@ export class Dispatcher implements ConnectionListener {
   close(failure: Failure): void {
     this.#closedBy = failure;
     const { connection } = this;
-    for (let call = this.#backlog.peek(); call && connection; call = this.#backlog.peek()) {
+    for (let call = this.backlog.peek(); call && connection; call = this.backlog.peek()) {
       if (connection.isCongested || !connection.window.hasSpareBytes || !(call.isBound || this.budget.fits(call)))
         break;
-      this.#backlog.take(call);
+      this.backlog.take(call);
       if (!call.isBound) this.#transmit(connection, call);
     }
-    this.#backlog.failAll(failure);
+    this.backlog.failAll(failure);
   }
 
   room(): void {
     if (this.#repeats.isPending && this.connection?.window.isDrained) this.#repeat(this.connection);
-    for (let call = this.#backlog.peek(); call; call = this.#backlog.peek()) {
+    for (let call = this.backlog.peek(); call; call = this.backlog.peek()) {
       const { connection } = this;
       if (!connection || !this.#hasRoom(connection, call)) break;
       const fits = this.budget.fits(call);
       const refusal = fits ? null : this.budget.judge(call);
       if (!fits && !refusal) break;
-      this.#backlog.take(call);
+      this.backlog.take(call);
       if (refusal) this.#refuse(call, refusal);
       else this.#transmit(connection, call);
     }
@@ -198,6 +237,7 @@ export class Dispatcher implements ConnectionListener {
     const failure = headerFailure ?? (call.op === multi ? multiFailure(response as { results: MultiResult[] }) : null);
     // Not from setWatches: if the connection drops between two batches, the second must be replayed from the old zxid.
     if (zxid > this.lastZxidSeen && call.xid !== Xid.SET_WATCHES) this.lastZxidSeen = zxid;
+    if (!call.isBound) this.#hasAnsweredUser = true;
     if (call.op.isWrite) this.budget.ledger.answered(call, failure, response);
     reportRequest(this.#settings, connection.server, call, failure);
     const verdict = call.isBound && !this.#closedBy ? this.#repeats.judge(call, failure) : 'deliver';
@@ -228,19 +268,21 @@ export class Dispatcher implements ConnectionListener {
     this.leaseKeeper.disconnected();
     this.budget.disconnected();
     this.#repeats.take();
-    const { lost, salvaged } = failure === STARVED ? salvageReads(unanswered) : { lost: unanswered, salvaged: [] };
-    if (!this.#closedBy) this.#backlog.disconnected(salvaged);
+    // The session's own writes change nothing, or are repeated by whoever sent them.
+    this.#needsBarrier ||= unanswered.some(({ op, lane }) => op.isWrite && lane !== 'ahead');
+    const salvaged = this.#closedBy ? new Set<Call>() : salvageReads(unanswered, failure, this.#hasAnsweredUser);
+    if (!this.#closedBy) this.backlog.disconnected(salvaged);
     this.#owner.dropped(connection, failure);
 
-    for (const [index, call] of lost.entries()) {
-      const isCulprit = index === 0 && failure.code === 'PROTOCOL_ERROR';
-      const outcome = call.op.isWrite ? '; the write may have been applied, so read before you repeat it' : '';
-      const reason = `the connection to ${connection.server} ended before the reply (${failure.reason})${outcome}`;
-      const loss: Failure = { code: isCulprit ? failure.code : 'CONNECTION_LOSS', reason, cause: failure.cause };
+    for (const [index, call] of unanswered.entries()) {
+      if (salvaged.has(call)) continue;
+      const loss = lossOf(call, index, failure, connection.server);
       reportRequest(this.#settings, connection.server, call, loss);
       // A reply can be over the receive limit every time, so its sender must hear, or it would ask for ever.
       const isOverLimit =
-        isCulprit && failure.cause instanceof FrameOverLimitError && couldHaveReplyOf(call, failure.cause.length);
+        loss.code === 'PROTOCOL_ERROR' &&
+        failure.cause instanceof FrameOverLimitError &&
+        couldHaveReplyOf(call, failure.cause.length);
       if (!call.isBound || (isOverLimit && !this.#closedBy)) call.done(loss, undefined);
     }
   }
@@ -255,7 +297,13 @@ export class Dispatcher implements ConnectionListener {
 
   /** The session has a node that others may be waiting for. */
   #isAwaited(): boolean {
-    return this.budget.ledger.bytes > 0;
+    return this.budget.ledger.mayOwnNodes;
+  }
+
+  #refusalOf({ op, sessionId }: Call): Failure | null {
+    // A server without a quorum would refuse these out of turn.
+    if (this.#settings.readOnly && (op.isWrite || op.opcode === sync.opcode)) return READ_ONLY;
+    return sessionId === null || this.isLive(sessionId) ? null : SESSION_ENDED;
   }
 
   #hasRoom(connection: Connection, call: Call): boolean {
@@ -272,8 +320,8 @@ export class Dispatcher implements ConnectionListener {
   #wait(call: Call): void {
     if (call.ephemeralBytes > 0) this.budget.createWaits();
     // Each reply moves the backlog on. But a create that does not fit may find nothing in flight.
-    if (!this.budget.fits(call) && this.#backlog.isClearFor(call.lane)) soon(() => this.room());
-    this.#backlog.add(call);
+    if (!this.budget.fits(call) && this.backlog.isClearFor(call.lane)) soon(() => this.room());
+    this.backlog.add(call);
   }
 
   #repeat(connection: Connection): void {
@@ -287,7 +335,7 @@ export class Dispatcher implements ConnectionListener {
 
   /** For pings and probes, which are few and must not wait for room. */
   #sendAhead(call: Call): boolean {
-    if (!this.connection || this.#closedBy) return false;
+    if (!this.connection || this.#closedBy || this.#refusalOf(call)) return false;
     call.lane = 'ahead';
     this.#transmit(this.connection, call);
     return true;
@@ -298,6 +346,7 @@ export class Dispatcher implements ConnectionListener {
     const isUnknownOpcode = failure.code === 'UNIMPLEMENTED' && zxid === -1n;
     if (isUnknownOpcode) this.#unknownOpcodes.add(call.op.opcode);
     const isConnectionFault = call.isBound && CONNECTION_FAULTS.includes(failure.code);
+    if (isConnectionFault && call.op.isWrite) this.#needsBarrier = true;
     if (!isConnectionFault && !(call.isBound && this.#closedBy)) call.done(failure, undefined);
     // Other listeners on the path of a failed addWatch may be counting on it. A reconnect sets all watches afresh.
     const isCountedOn = call.watch && isLasting(call.watch) && this.watches.paths.has(call.watch.path);

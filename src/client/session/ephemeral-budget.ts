@@ -8,7 +8,7 @@ import { soon } from '../callbacks.js';
 import type { Failure } from '../errors.js';
 import type { Settings } from '../options.js';
 import { Call } from './call.js';
-import { EphemeralLedger } from './ephemeral-ledger.js';
+import { EphemeralLedger, receiptPrefixOf } from './ephemeral-ledger.js';
 
 /** A recount can be megabytes, so there are at most three in a row, and then one in this time. */
 const RECOUNT_INTERVAL_MS = 2000;
@@ -23,7 +23,7 @@ export interface BudgetOwner {
 }
 
 export class EphemeralBudget {
-  readonly ledger = new EphemeralLedger();
+  readonly ledger: EphemeralLedger;
   /**
    * While this is true, only urgent calls are sent. A 3.5 server hangs up on a recount, and must take no write and no
    * call of the user's with it.
@@ -42,6 +42,7 @@ export class EphemeralBudget {
   #isCheckScheduled = false;
 
   constructor(settings: Settings, owner: BudgetOwner) {
+    this.ledger = new EphemeralLedger(receiptPrefixOf(settings));
     this.#settings = settings;
     this.#owner = owner;
     this.#maxBytes = settings.maxEphemeralBytes;

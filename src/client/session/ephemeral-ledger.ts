@@ -3,13 +3,25 @@ import { type MultiEntry, type MultiResult, multi } from '../../protocol/multi.j
 import { create, create2, remove } from '../../protocol/operations.js';
 import { CreateMode } from '../../protocol/records.js';
 import type { ErrorCode, Failure } from '../errors.js';
+import type { Settings } from '../options.js';
+import { childOf } from '../paths.js';
 import type { Call } from './call.js';
 
 const LENGTH_BYTES = 4;
 const SEQUENCE_DIGITS = 10;
 
 /** After these, a create may have made its node, or may yet. */
-const UNKNOWN_OUTCOMES: readonly ErrorCode[] = ['CONNECTION_LOSS', 'OPERATION_TIMEOUT', 'REQUEST_TIMEOUT'];
+const UNKNOWN_OUTCOMES: readonly ErrorCode[] = [
+  'CONNECTION_LOSS',
+  'OPERATION_TIMEOUT',
+  'REQUEST_TIMEOUT',
+  'PROTOCOL_ERROR',
+];
+
+/** A stored format: a receipt's server path is this, and then a UUID. */
+export function receiptPrefixOf({ chroot, receiptsPath }: Settings): string {
+  return chroot.resolve(childOf(receiptsPath, 'receipt-'));
+}
 
 /** What a request would add to the transaction that ends the session. */
 export function ephemeralBytesOf(opcode: number, request: unknown): number {
@@ -33,6 +45,18 @@ export class EphemeralLedger {
   /** Creates whose outcome is unknown. Only a recount tells. */
   #lostBytes = 0;
   #changesInFlight = 0;
+  /** The part of `#knownBytes` that is receipts. Their names are known, so each counts from the moment it is sent. */
+  #receiptBytes = 0;
+  readonly receiptPrefix: string;
+
+  constructor(receiptPrefix: string) {
+    this.receiptPrefix = receiptPrefix;
+  }
+
+  /** The session may own a node that matters to others. The receipts of commits do not. */
+  get mayOwnNodes(): boolean {
+    return this.bytes > this.#receiptBytes;
+  }
 
   get bytes(): number {
     return this.#knownBytes + this.#inFlightBytes + this.#lostBytes;
@@ -46,12 +70,19 @@ export class EphemeralLedger {
   sent(call: Call): void {
     if (!mayChangeCount(call)) return;
     this.#changesInFlight++;
-    this.#inFlightBytes += call.ephemeralBytes;
+    const receipt = this.#receiptMadeBy(call);
+    if (receipt) this.#add(receipt);
+    else this.#inFlightBytes += call.ephemeralBytes;
   }
 
   answered(call: Call, failure: Failure | null, response: unknown): void {
     if (!mayChangeCount(call)) return;
     this.#changesInFlight--;
+    const receipt = this.#receiptMadeBy(call);
+    if (receipt) {
+      if (failure && !UNKNOWN_OUTCOMES.includes(failure.code)) this.deleted(receipt);
+      return;
+    }
     this.#inFlightBytes -= call.ephemeralBytes;
     if (!failure || (failure.code === 'NO_NODE' && call.op.opcode === remove.opcode)) {
       this.#apply(call.op.opcode, call.request, response);
@@ -64,6 +95,7 @@ export class EphemeralLedger {
     if (size === undefined) return;
     this.#sizes.delete(path);
     this.#knownBytes -= size;
+    if (path.startsWith(this.receiptPrefix)) this.#receiptBytes -= size;
   }
 
   disconnected(): void {
@@ -76,6 +108,7 @@ export class EphemeralLedger {
   recounted(paths: readonly string[]): void {
     this.#sizes.clear();
     this.#knownBytes = 0;
+    this.#receiptBytes = 0;
     this.#lostBytes = 0;
     for (const path of paths) this.#add(path);
   }
@@ -94,7 +127,15 @@ export class EphemeralLedger {
 
   #add(path: string): void {
     const [count, size] = [this.#sizes.size, sizeOf(path)];
-    if (this.#sizes.set(path, size).size > count) this.#knownBytes += size;
+    if (this.#sizes.set(path, size).size === count) return;
+    this.#knownBytes += size;
+    if (path.startsWith(this.receiptPrefix)) this.#receiptBytes += size;
+  }
+
+  #receiptMadeBy({ op, request, ephemeralBytes }: Call): string | undefined {
+    const { path, flags } = request as CreateRequest;
+    const isPlainCreate = ephemeralBytes > 0 && op.opcode === create2.opcode && flags === CreateMode.EPHEMERAL;
+    return isPlainCreate && path.startsWith(this.receiptPrefix) ? path : undefined;
   }
 }
 

@@ -1,3 +1,4 @@
+// Which requests are sent a second time: after a server has throttled them, and after a connection has ended.
 import { WatcherType } from '../../protocol/events.js';
 import { Xid } from '../../protocol/headers.js';
 import type { Failure } from '../errors.js';
@@ -35,22 +36,51 @@ export class Repeats {
   }
 }
 
+/** The reason for which the client itself leaves a connection that works. */
+export const STARVED: Failure = {
+  code: 'CONNECTION_LOSS',
+  reason: "large replies were holding up the proof of a lock's lease",
+};
+
 /**
- * Splits the unanswered calls of a connection that was given up for the lease's sake, into those that are lost and the
- * user's reads that can be sent again. A read from before an unanswered write cannot: it might see that write.
+ * A server may hang up on a request every time. The oldest read is the suspect, so it is given up after this many
+ * connections in a row that answered no call, and the reads behind it after twice as many.
  */
-export function salvageReads(unanswered: Call[]): { lost: Call[]; salvaged: Call[] } {
+const MAX_VAIN_CONNECTIONS = 5;
+
+/**
+ * Of the calls that a connection left unanswered, the user's reads that can be sent again, oldest first. A read from
+ * before an unanswered write cannot: it might see that write. A write may have run, so it is never sent again.
+ */
+export function salvageReads(unanswered: readonly Call[], failure: Failure, wasAnyAnswered: boolean): Set<Call> {
   const lastWrite = unanswered.findLastIndex(({ op, lane }) => op.isWrite && lane === 'ordinary');
-  const lost: Call[] = [];
-  const salvaged: Call[] = [];
+  const oldest = unanswered.find(({ isBound }) => !isBound);
+  const salvaged = new Set<Call>();
   for (const [index, call] of unanswered.entries()) {
-    if (index <= lastWrite || call.isBound || call.wasShed) lost.push(call);
-    else {
-      call.wasShed = true;
-      call.xid = 0;
-      call.since = undefined;
-      salvaged.push(call);
-    }
+    if (index <= lastWrite || call.isBound || isCulprit(index, failure)) continue;
+    if (failure === STARVED && call.wasShed) continue;
+    call.vainConnections = wasAnyAnswered ? 0 : call.vainConnections + 1;
+    if (call.vainConnections >= MAX_VAIN_CONNECTIONS * (call === oldest ? 1 : 2)) continue;
+    call.wasShed ||= failure === STARVED;
+    call.xid = 0;
+    salvaged.add(call);
   }
-  return { lost, salvaged };
+  return salvaged;
+}
+
+/** How the call at `index` of the unanswered ones fails. */
+export function lossOf(call: Call, index: number, failure: Failure, server: string): Failure {
+  const advice = call.op.isWrite
+    ? '; the write may have been applied, or may yet be, so do not just repeat it: commit and update write exactly once'
+    : '';
+  return {
+    code: isCulprit(index, failure) ? failure.code : 'CONNECTION_LOSS',
+    reason: `the connection to ${server} ended before the reply (${failure.reason})${advice}`,
+    cause: failure.cause,
+  };
+}
+
+/** Replies come in order, so one that could not be read was meant for the oldest call. */
+function isCulprit(index: number, failure: Failure): boolean {
+  return index === 0 && failure.code === 'PROTOCOL_ERROR';
 }

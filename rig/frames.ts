@@ -139,7 +139,12 @@ function stringAt(bytes: Buffer, offset: number): string | undefined {
   return length >= 0 ? bytes.toString('utf8', offset + 4, offset + 4 + length) : undefined;
 }
 
-/** A session sends these at any time, whatever its user does: pings, and the syncs that keep its lease ready. */
-export function isHeartbeat({ opcode, path }: Frame): boolean {
-  return opcode === Op.ping || (opcode === Op.sync && path === '/');
+/** A session sends these at any time, whatever its user does: pings, syncs, and its read of the configuration. */
+export function isHeartbeat(frame: Frame): boolean {
+  const { opcode, path } = frame;
+  return opcode === Op.ping || (opcode === Op.sync && path === '/') || isConfigRead(frame);
+}
+
+export function isConfigRead({ opcode, path }: Frame): boolean {
+  return opcode === Op.getData && path === '/zookeeper/config';
 }

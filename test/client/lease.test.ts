@@ -1,13 +1,24 @@
 import { expect, test } from 'vitest';
+import { now } from '../../src/client/session/clock.js';
 import { Lease } from '../../src/client/session/lease.js';
+import { isRenewable, mustWait, wantsSync, wantsWrite } from '../../src/client/session/lease-policy.js';
+import { hasOnlyVoters } from '../../src/client/session/membership.js';
 
 const T = 10_000;
 const at = (ms, wall = ms) => ({ monotonic: ms, wall });
 const endOf = (lease) => lease.remainingMs(at(100_000)) + 100_000;
 
-/** A session opened at 0, in which a ping sent at 1000 was answered at 1010. */
-function leaseWithPing() {
+/** With the worst tick, so each wait is 2750 ms. */
+function opened(hops) {
   const lease = new Lease();
+  lease.opened(at(0), T);
+  if (hops === 1) lease.foundOneHop();
+  return lease;
+}
+
+/** A session opened at 0, in which a ping sent at 1000 was answered at 1010. Two hops, and each wait is 1500 ms. */
+function leaseWithPing() {
+  const lease = new Lease(T / 4);
   lease.opened(at(0), T);
   lease.answered(at(1000), at(1010));
   return lease;
@@ -39,7 +50,7 @@ test('answered pings prove nothing', () => {
   expect(endOf(lease)).toBe(9000);
 });
 
-test('a request is proven by two round trips in sequence and then two writes, each pair after a wait of 0.15 T', () => {
+test('a request is proven by two round trips in sequence and then two writes, each pair after a wait', () => {
   const lease = leaseWithRelayedPing();
   lease.wrote(at(4013), at(4020));
   expect(endOf(lease)).toBe(9000);
@@ -111,9 +122,9 @@ test('a proof does not carry over to another connection, but a resume and one wr
   lease.wrote(at(4013), at(4020));
   lease.disconnected();
   lease.resumed(at(4500), T);
-  expect([endOf(lease), lease.wantsWrite(at(4501))]).toEqual([9000, true]);
+  expect([endOf(lease), wantsWrite(lease, at(4501))]).toEqual([9000, true]);
   lease.wrote(at(4502), at(4503));
-  expect([endOf(lease), lease.wantsWrite(at(4504))]).toEqual([13_500, false]);
+  expect([endOf(lease), wantsWrite(lease, at(4504))]).toEqual([13_500, false]);
 });
 
 test('a shorter timeout on resume shortens what was proven, and a longer one does not lengthen it', () => {
@@ -138,15 +149,15 @@ test('a wall clock that jumps ahead does not shorten the wait for a proof', () =
 
 test('writes are wanted only below T/2, and only when they would prove something', () => {
   const lease = leaseWithRelayedPing();
-  expect([lease.wantsWrite(at(3999)), lease.wantsWrite(at(4013))]).toEqual([false, true]);
+  expect([wantsWrite(lease, at(3999)), wantsWrite(lease, at(4013))]).toEqual([false, true]);
   writeTwice(lease, 4013);
-  expect(lease.wantsWrite(at(9000))).toBe(false);
+  expect(wantsWrite(lease, at(9000))).toBe(false);
 });
 
 test('a sync is wanted only when it would prove something', () => {
   const lease = leaseWithPing();
-  expect([lease.wantsSync(at(2509)), lease.wantsSync(at(2510))]).toEqual([false, true]);
-  expect(leaseWithRelayedPing().wantsSync(at(9000))).toBe(false);
+  expect([wantsSync(lease, at(2509)), wantsSync(lease, at(2510))]).toEqual([false, true]);
+  expect(wantsSync(leaseWithRelayedPing(), at(9000))).toBe(false);
 });
 
 test('an expiry ends the lease', () => {
@@ -155,68 +166,12 @@ test('an expiry ends the lease', () => {
   expect(lease.remainingMs(at(1500))).toBe(0);
 });
 
-test('a lease is not renewable from a gap of 0.4 T until a request after the gap is proven', () => {
-  const lease = leaseWithRelayedPing();
-  writeTwice(lease, 4013);
-  expect([lease.isRenewable(at(5000)), lease.isRenewable(at(5001))]).toEqual([true, false]);
-  lease.answered(at(7000), at(7010));
-  lease.wrote(at(7020), at(7030));
-  lease.wrote(at(7040), at(7050));
-  expect([endOf(lease), lease.isRenewable(at(7060))]).toEqual([10_000, false]);
-  writeTwice(lease, 8510);
-  lease.wrote(at(10_030), at(10_031));
-  lease.wrote(at(10_032), at(10_040));
-  expect([endOf(lease), lease.isRenewable(at(10_050))]).toEqual([16_000, true]);
-});
-
-test.each(['stall', 'suspend'])(
-  'the longest %s that allows a grant leaves time for a proof with late timers on a busy connection',
-  (kind) => {
-    const [tickMs, tripMs, waitMs] = [T / 32, T / 40, 0.15 * T];
-    const lease = new Lease();
-    lease.opened(at(0), T);
-    const after = (ms) => (kind === 'stall' ? at(ms) : at(0, ms));
-    let pauseMs = 0;
-    while (lease.isRenewable(after(pauseMs + 1))) pauseMs++;
-    const untilPingMs = kind === 'stall' ? 0 : T / 16 + tickMs;
-    const proofMs = untilPingMs + tripMs + 2 * (waitMs + tickMs + 2 * tripMs);
-    expect(pauseMs + untilPingMs).toBeGreaterThan(T / 3);
-    expect(lease.remainingMs(after(pauseMs))).toBeGreaterThan(proofMs);
-  },
-);
-
-test('a lease is not renewable in its last quarter, however recent the answers', () => {
-  const lease = leaseWithPing();
-  for (let ms = 2000; ms <= 6000; ms += 1000) lease.answered(at(ms), at(ms + 1));
-  expect([lease.isRenewable(at(6500)), lease.isRenewable(at(6501))]).toEqual([true, false]);
-});
-
-test.each([T / 20, T / 16, T / 15, T / 14])('a lease is renewable over a link with a round trip of %d ms', (tripMs) => {
-  const lease = new Lease();
-  lease.opened(at(0), T);
-  for (let ms = tripMs; ms < 3 * T; ms += tripMs + 1) {
-    lease.answered(at(ms), at(ms + tripMs));
-    lease.wrote(at(ms), at(ms + tripMs));
-    if (ms > T) expect(lease.isRenewable(at(ms + tripMs))).toBe(true);
-  }
-});
-
-test('over a quick link a lease that is nearly over waits for the proof that is under way', () => {
-  const lease = new Lease();
-  lease.opened(at(0), T);
-  lease.answered(at(4000), at(4001));
-  writeTwice(lease, 5600);
-  expect(lease.isRenewable(at(7000))).toBe(false);
-  writeTwice(lease, 7200);
-  expect(lease.isRenewable(at(7300))).toBe(true);
-});
-
 test('a resume ends a gap, since one write proves it', () => {
   const lease = leaseWithPing();
   lease.answered(at(7000), at(7010));
   lease.resumed(at(7100), T);
   lease.wrote(at(7101), at(7102));
-  expect(lease.isRenewable(at(7110))).toBe(true);
+  expect(isRenewable(lease, at(7110))).toBe(true);
 });
 
 test('the first request after a suspend starts a proof, however soon it follows by the monotonic clock', () => {
@@ -227,15 +182,132 @@ test('the first request after a suspend starts a proof, however soon it follows 
   expect(lease.remainingMs(at(6000, 8000))).toBe(4610 + 9000 - 8000);
 });
 
-test('a stall that still allows a grant does not if it was a suspend, since that puts off the next ping too', () => {
-  const lease = new Lease();
-  lease.opened(at(0), T);
-  expect([lease.isRenewable(at(3800)), lease.isRenewable(at(10, 3800))]).toEqual([true, false]);
+test.for([
+  [3760, 10_000],
+  [3759, 9000],
+])('one hop takes two writes after a wait for the worst tick, and no sync: writes at %i', ([ms, end]) => {
+  const lease = opened(1);
+  lease.answered(at(1000), at(1010));
+  expect(wantsSync(lease, at(ms))).toBe(false);
+  writeTwice(lease, ms);
+  lease.wrote(at(ms), at(ms + 30));
+  expect(endOf(lease)).toBe(end);
 });
 
-test('a suspend that has put off a proof allows no grant, though the same time awake does', () => {
-  const lease = new Lease();
-  lease.opened(at(0), T);
-  lease.answered(at(3500), at(3501));
-  expect([lease.isRenewable(at(5200)), lease.isRenewable(at(3800, 5200))]).toEqual([true, false]);
+test('the hops describe a lost connection until the next one, which starts with two', () => {
+  const lease = opened(1);
+  lease.disconnected();
+  expect(lease.hops).toBe(1);
+  lease.resumed(at(100), T);
+  expect(lease.hops).toBe(2);
+});
+
+test.for([
+  ['', true],
+  ['server.1=a:1:2:participant;0.0.0.0:2181\nserver.2=[::1]:1:2|b:1:2:participant\ngroup.1=1:2\nversion=1', true],
+  ['server.1=a:1:2:participant\nserver.2=participant:1:2:observer;participant:2181\nversion=1', false],
+  ['server.1=a:1:2\nversion=1', false],
+  ['version=1', false],
+  ['junk', false],
+])('whether %j lists only voters', ([text, expected]) => {
+  expect(hasOnlyVoters(text)).toBe(expected);
+});
+
+/** Does what the keeper does, looking every T/32 and pinging every T/16. Calls `look` at each of those moments. */
+function keep(lease, { from, until, tripMs = 1, suspendedMs = 0 }, look) {
+  const clock = (ms) => at(ms, ms + suspendedMs);
+  for (let ms = from; ms < until; ) {
+    const [sentAt, answeredAt] = [clock(ms), clock(ms + tripMs)];
+    const isWrite = wantsWrite(lease, sentAt);
+    const isSync = !isWrite && wantsSync(lease, sentAt);
+    const isPing = ms - lease.sampledAt.monotonic >= T / 16;
+    if (isWrite || isSync) look(answeredAt, 'before');
+    if (isWrite || isPing) lease.answered(sentAt, answeredAt);
+    if (isWrite) lease.wrote(sentAt, answeredAt);
+    if (isSync) lease.synced(sentAt, answeredAt);
+    look(answeredAt, 'after');
+    ms += isWrite || isSync ? tripMs + 0.01 : T / 32;
+  }
+}
+
+test.for([
+  [1, 0.46],
+  [2, 0.25],
+])('with %i hops a kept lease always has %d T left, and always allows a grant', ([hops, share]) => {
+  const lease = opened(hops);
+  keep(lease, { from: 0, until: 5 * T }, (instant) => {
+    expect(lease.remainingMs(instant)).toBeGreaterThan(share * T);
+    expect(isRenewable(lease, instant)).toBe(true);
+  });
+});
+
+test.for([T / 20, T / 16, T / 15, T / 14])('one hop is renewable over a link with a round trip of %d ms', (tripMs) => {
+  const lease = opened(1);
+  keep(lease, { from: 0, until: 3 * T, tripMs }, (instant, when) => {
+    if (when === 'after') expect(isRenewable(lease, instant)).toBe(true);
+  });
+});
+
+test.for([
+  [1, 'stall'],
+  [1, 'suspend'],
+  [2, 'stall'],
+  [2, 'suspend'],
+])('with %i hops, a lease that allows a grant after a %s does not lapse', ([hops, kind]) => {
+  const verdicts = new Set();
+  for (let pauseMs = 0; pauseMs < T; pauseMs += 50) {
+    const lease = opened(hops);
+    keep(lease, { from: 0, until: T }, () => {});
+    const [from, suspendedMs] = kind === 'stall' ? [T + pauseMs, 0] : [T, pauseMs];
+    let isGranted = false;
+    keep(lease, { from, until: from + T, tripMs: T / 100, suspendedMs }, (instant) => {
+      if (isGranted) expect(lease.remainingMs(instant), `after ${pauseMs} ms`).toBeGreaterThan(0);
+      else verdicts.add(isRenewable(lease, instant));
+      isGranted ||= isRenewable(lease, instant);
+    });
+    expect(isGranted).toBe(true);
+  }
+  expect(verdicts).toEqual(new Set([true, false]));
+});
+
+test('a lease is not renewable in its last quarter, however recent the answers', () => {
+  const lease = opened(1);
+  for (let ms = 1000; ms <= 6000; ms += 1000) lease.answered(at(ms), at(ms + 1));
+  expect([isRenewable(lease, at(6500)), isRenewable(lease, at(6501))]).toEqual([true, false]);
+});
+
+test('an idle client needs only writes for a grant, and one that was stalled must wait', () => {
+  const lease = opened(1);
+  for (let ms = 1250; ms <= 20_000; ms += 1250) lease.answered(at(ms), at(ms + 1));
+  expect([isRenewable(lease, at(21_000)), mustWait(lease, at(21_000))]).toEqual([false, false]);
+  expect(mustWait(lease, at(26_000))).toBe(true);
+});
+
+test('a stall that still allows a grant does not if it was a suspend, since that puts off the next ping too', () => {
+  expect([isRenewable(opened(1), at(5000)), isRenewable(opened(1), at(10, 5000))]).toEqual([true, false]);
+});
+
+test.for([10, 1000])('with an uptime in steps of %i ms, never less time is counted than has passed', (stepMs) => {
+  for (let phaseMs = 10; phaseMs < 1000; phaseMs += 90) {
+    const time = { awake: 0, slept: 0, set: 0 };
+    const host = {
+      monotonic: () => time.awake,
+      wall: () => time.awake + time.slept + time.set,
+      uptime: () => Math.floor((phaseMs + time.awake + time.slept) / stepMs) * stepMs,
+    };
+    for (const [slept, set] of [
+      [900, 0],
+      [0, 60_000],
+      [300, 0],
+      [1900, -700],
+      [0, -60_000],
+      [40, 0],
+    ]) {
+      const before = now(host);
+      Object.assign(time, { awake: time.awake + 370, slept: time.slept + slept, set: time.set + set });
+      const countedMs = now(host).wall - before.wall;
+      expect(countedMs).toBeGreaterThanOrEqual(370 + slept);
+      expect(countedMs).toBeLessThanOrEqual(370 + slept + 2 * stepMs);
+    }
+  }
 });

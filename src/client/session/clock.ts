@@ -9,7 +9,9 @@ export interface Instant {
 
 /** The wall clock counts whole milliseconds, and may drift. A smaller change in its lead is left as it is. */
 const JUMP_MS = 10;
-const UPTIME_RESOLUTION_MS = 10;
+/** Node counts the uptime in hundredths of a second, and Bun and Deno in whole seconds. */
+const FINE_UPTIME_MS = 10;
+const COARSE_UPTIME_MS = 1000;
 /** More than the round trips of a greeting, each of which may have to wait out a stall. */
 const LISTENING_SLICES = 8;
 
@@ -20,6 +22,8 @@ class Clock {
   #wallLead: number;
   #uptimeLead: number | null;
   #stepsMs = 0;
+  /** A reading has shown a fraction of a second. */
+  #isUptimeFine = false;
 
   constructor(host: Host) {
     this.host = host;
@@ -39,8 +43,10 @@ class Clock {
     const monotonic = this.host.monotonic();
     const wall = this.host.wall();
     const jumpMs = wall - monotonic - this.#wallLead;
-    this.#wallLead += jumpMs;
-    this.#stepsMs += jumpMs - (this.#readSuspendedMs() ?? Math.max(jumpMs, 0));
+    if (Math.abs(jumpMs) > JUMP_MS) {
+      this.#wallLead += jumpMs;
+      this.#stepsMs += jumpMs - (this.#readSuspendedMs() ?? Math.max(jumpMs, 0));
+    }
     return { monotonic, wall: wall - this.#stepsMs };
   }
 
@@ -49,14 +55,17 @@ class Clock {
     const lead = this.#readUptimeLead();
     if (lead === null || this.#uptimeLead === null) return null;
     const suspendedMs = lead - this.#uptimeLead;
-    if (Math.abs(suspendedMs) <= 2 * UPTIME_RESOLUTION_MS) return 0;
-    this.#uptimeLead = lead;
-    return Math.max(suspendedMs + UPTIME_RESOLUTION_MS, 0);
+    if (this.#isUptimeFine && Math.abs(suspendedMs) <= 2 * FINE_UPTIME_MS) return 0;
+    // The true lead never falls, so the highest reading is the nearest to it.
+    this.#uptimeLead = Math.max(lead, this.#uptimeLead);
+    return Math.max(suspendedMs + (this.#isUptimeFine ? FINE_UPTIME_MS : COARSE_UPTIME_MS), 0);
   }
 
   #readUptimeLead(): number | null {
     const uptime = this.host.uptime();
-    return uptime === null ? null : uptime - this.host.monotonic();
+    if (uptime === null) return null;
+    this.#isUptimeFine ||= uptime % COARSE_UPTIME_MS !== 0;
+    return uptime - this.host.monotonic();
   }
 }
 

@@ -36,6 +36,8 @@ export interface Traffic {
   readonly isLeaseInUse: boolean;
   /** A proof is in flight, and another connection might bring it sooner. */
   readonly mayMove: boolean;
+  /** A proof takes two waits, which leaves less time for all else. */
+  readonly hasTwoHops: boolean;
 }
 
 export type Input =
@@ -86,9 +88,11 @@ function stepConnected(state: SessionState & { kind: 'connected' }, input: Input
 
   // An unanswered probe means that the lease is running out: leave while there is time to prove it elsewhere.
   const silentMs = now - (input.silentSince ?? now);
-  if (silentMs >= session.timeoutMs / (input.mayMove ? 6 : 2)) return [state, [{ kind: 'drop', silentMs }]];
+  const probeShare = input.hasTwoHops ? 8 : 6;
+  if (silentMs >= session.timeoutMs / (input.mayMove ? probeShare : 2)) return [state, [{ kind: 'drop', silentMs }]];
   // More often than keeping the session alive would need: the lease is counted from a recent request.
-  const isPingDue = now - input.sentAt >= session.timeoutMs / (input.isLeaseInUse ? 16 : 8);
+  const idleShare = input.hasTwoHops ? 12 : 8;
+  const isPingDue = now - input.sentAt >= session.timeoutMs / (input.isLeaseInUse ? 16 : idleShare);
   return [state, isPingDue ? [{ kind: 'ping' }] : []];
 }
 

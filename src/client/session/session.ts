@@ -8,6 +8,7 @@ import type { Chroot } from '../paths.js';
 import type { NodeOwners, Watch } from '../watches/table.js';
 import { Call, type Done } from './call.js';
 import { CHECKS_PER_TIMEOUT, now } from './clock.js';
+import { ConfigReader } from './config-reader.js';
 import type { Connection } from './connection.js';
 import { Dialer } from './dialer.js';
 import { Dispatcher, type DispatcherOwner } from './dispatcher.js';
@@ -15,8 +16,8 @@ import { type ClosingListener, Drain } from './drain.js';
 import type { EphemeralBudget } from './ephemeral-budget.js';
 import type { Greeting } from './greeting.js';
 import type { Host, Timer } from './host.js';
-import { refuseShortSession } from './lease.js';
 import type { LeaseKeeper } from './lease-keeper.js';
+import { refuseShortSession } from './lease-policy.js';
 import { type Effect, INITIAL, type Input, type Policy, type SessionState, step } from './session-state.js';
 
 const CLOSE_TIMEOUT_MS = 2000;
@@ -42,6 +43,7 @@ export class Session implements Link, DispatcherOwner {
   readonly #tickTimeMs: number | undefined;
   readonly #dialer: Dialer;
   readonly #drain: Drain;
+  readonly #config: ConfigReader;
   readonly #observers = new Set<LinkObserver>();
   #state: SessionState = INITIAL;
   #tickTimer: Timer | undefined;
@@ -63,6 +65,7 @@ export class Session implements Link, DispatcherOwner {
     this.dispatcher = new Dispatcher(settings, this);
     this.lease = this.dispatcher.leaseKeeper;
     this.ephemerals = this.dispatcher.budget;
+    this.#config = new ConfigReader(this, { foundOneHop: () => this.lease.lease.foundOneHop() });
   }
 
   get isConnected(): boolean {
@@ -192,6 +195,7 @@ export class Session implements Link, DispatcherOwner {
         break;
       case 'expire':
         this.dispatcher.expire();
+        this.#config.expired();
         this.#report('expired');
         this.#tell((observer) => observer.expired());
     }
@@ -218,6 +222,7 @@ export class Session implements Link, DispatcherOwner {
         this.refused(refusal);
         return;
       }
+      this.#config.read();
       this.lease.connected(sentAt, session.timeoutMs);
       this.#scheduleTick();
       this.#report('connected', undefined, connection.server);
@@ -247,12 +252,14 @@ export class Session implements Link, DispatcherOwner {
     // A late tick means that this process was stalled, perhaps even after it last read the socket.
     if (lateMs > 0) connection.excuse(lateMs, at.monotonic);
     this.dispatcher.tick(connection, at);
+    if (this.ephemerals.ledger.bytes > 0) this.lease.keepInContact(at);
     this.#advance({
       kind: 'tick',
       sentAt: this.dispatcher.sampleSentAt,
       silentSince: connection.silentSince,
       isLeaseInUse: this.lease.isInUse,
       mayMove: this.lease.mayMove,
+      hasTwoHops: this.lease.hasTwoHops,
     });
   }
 

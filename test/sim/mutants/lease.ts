@@ -3,27 +3,32 @@ import { type Mutant, mutant } from './mutant.js';
 export const LEASE_MUTANTS: Record<string, Mutant> = {
   'trusts-pings': mutant('takes any answer, even to a ping, as proof that the session lives', 'client/session/lease', [
     'answered(sentAt: Instant, now: Instant): void {',
-    'answered(sentAt: Instant, now: Instant): void { this.#renewedAt = sentAt;',
+    'answered(sentAt: Instant, now: Instant): void { this.renewedAt = sentAt;',
   ]),
   'one-hop': mutant('proves only one hop of a touch, after the whole wait', 'client/session/lease', [
-    'this.#firstHop.add(sentAt, now.monotonic + this.#waitMs);',
-    'this.#lastHop.add(sentAt, now.monotonic + 2 * this.#waitMs);',
+    '(this.hops === 1 ? this.lastHop : this.firstHop).add(sentAt, now.monotonic + this.waitMs);',
+    'this.lastHop.add(sentAt, now.monotonic + this.hops * this.waitMs);',
+  ]),
+  'blind-to-observers': mutant('takes every server for a voter', 'client/session/membership', [
+    "if (text === '') return true;",
+    'return true;',
   ]),
   'sleeps-through': mutant('does not count a suspend against the lease', 'client/session/clock', [
     'Math.max(to.monotonic - from.monotonic, to.wall - from.wall)',
     'to.monotonic - from.monotonic',
   ]),
-  'dying-lease': mutant('grants after a stall, on a lease that cannot be renewed in time', 'client/session/lease', [
-    'isRenewable(now: Instant): boolean {',
-    'isRenewable(now: Instant): boolean { return this.remainingMs(now) > 0;',
+  'dying-lease': mutant(
+    'grants after a stall, on a lease that cannot be renewed in time',
+    'client/session/lease-policy',
+    ['return canLast(lease, lease.remainingMs(now), now);', 'return lease.remainingMs(now) > 0;'],
+  ),
+  'hasty-after-lag': mutant('counts on a proof that would end after the lease', 'client/session/lease-policy', [
+    'if (provenInMs <= lastsMs) lastsMs',
+    'lastsMs',
   ]),
-  'hasty-after-lag': mutant('counts on a quick proof after replies were stuck behind a flood', 'client/session/lease', [
-    '< 2 * this.#hopMs()',
-    '< this.#waitMs + this.#hopMs()',
-  ]),
-  'far-never-granted': mutant('never grants over a link whose round trip is near T/16', 'client/session/lease', [
-    ' && !this.#isReliefInTime(now)',
-    '',
+  'far-never-granted': mutant('does not count on the proofs that are under way', 'client/session/lease-policy', [
+    'return lastsMs >= neededMs;',
+    'return false;',
   ]),
   restless: mutant('leaves a slow link again and again', 'client/session/lease-keeper', [
     'const MAX_VAIN_MOVES = 2',

@@ -67,10 +67,6 @@ export class ReadPlan {
     return ((sent ?? this.#events.peek())?.serial ?? Infinity) > serial;
   }
 
-  awaitsEventRead(path: string): boolean {
-    return [...this.#eventsInFlight].some((read) => read.path === path);
-  }
-
   beginScan(): void {
     const { root, nodes } = this.#tree;
     if (!nodes.has(root)) this.addLead('fetch', root);

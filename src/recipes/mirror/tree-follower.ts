@@ -152,14 +152,9 @@ export class TreeFollower implements LinkObserver {
   }
 
   #fetched(path: string, node: NodeData, event?: EventRead['event']): void {
-    // All below a node that was created under the watch has events of its own.
+    // All below a node that was created under the watch has events of its own, whose reads follow this one.
     const mayHideMore = !event || (event !== 'created' && !this.#tree.nodes.has(path));
-    if (this.#tree.put(path, node)) {
-      if (mayHideMore) this.#descend(path, node.stat);
-    } else if (this.#plan.awaitsEventRead(parentOf(path))) {
-      // A busy server has put off the parent's read. This node will be found again from there.
-      this.#plan.addLead('fetch', parentOf(path));
-    }
+    if (this.#tree.put(path, node) && mayHideMore) this.#descend(path, node.stat);
   }
 
   #compared({ path, event }: NodeRead, stat: Stat): void {

@@ -5,15 +5,13 @@ import type { Certificates } from './certificates.js';
 import { snapshotWithCounters } from './snapshot.js';
 
 export interface ServerOptions extends ZooKeeperOptions {
-  /** Accept SASL DIGEST-MD5 from these users, given as name and password. */
-  saslUsers?: Record<string, string>;
   /** Also listen for TLS, on `securePort`. A client certificate is required unless `config` sets `ssl.clientAuth`. */
   tls?: Certificates;
   /** Directories that exist from the start, each with the number its next sequential child gets. */
   sequenceCounters?: Record<string, number>;
 }
 
-/** The server of `zk-baton/testing`, reached directly, with TLS, SASL and preset counters. */
+/** The server of `zk-baton/testing`, reached directly, with TLS and preset counters. */
 export class Server extends StandaloneServer {
   #securePort: number | undefined;
 
@@ -27,15 +25,9 @@ export class Server extends StandaloneServer {
   }
 
   protected override async prepare(options: ServerOptions): Promise<void> {
-    const { saslUsers, tls, sequenceCounters } = options;
+    const { tls, sequenceCounters } = options;
     const lines: string[] = [];
     const properties: Record<string, string> = {};
-    if (saslUsers) {
-      const users = Object.entries(saslUsers).map(([name, secret]) => `user_${name}=${JSON.stringify(secret)}`);
-      const jaas = `Server { org.apache.zookeeper.server.auth.DigestLoginModule required ${users.join(' ')}; };`;
-      lines.push('authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider');
-      properties['java.security.auth.login.config'] = this.writeFile('jaas.conf', jaas);
-    }
     if (tls) {
       this.#securePort = await this.reservePort();
       lines.push(

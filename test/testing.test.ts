@@ -89,6 +89,12 @@ test('a restart keeps the address, the nodes and the sessions', async () => {
 test('a wrong call is refused by name', async () => {
   await expect(startServer({ tickTime: 1 })).rejects.toThrow('unknown option "tickTime"');
   await expect(startServer({ config: 'a=b' })).rejects.toThrow('config must be an array');
+  for (const port of ['http', '70000', '2181 # usual', ''])
+    await expect(startServer({ config: [`clientPort=${port}`] })).rejects.toThrow('clientPort in config must be');
+  await expect(startServer({ config: ['clientPortAddress=zk1.invalid'] })).rejects.toThrow('listens on 127.0.0.1');
+  for (const saslUsers of [['a', 'b'], 'a:b', new Map([['a', 'b']]), null])
+    await expect(startServer({ saslUsers })).rejects.toThrow('saslUsers must be an object');
+  await expect(startServer({ saslUsers: { a: 1 } })).rejects.toThrow('a password in saslUsers must be a string');
   await expect(server.expire(undefined)).rejects.toThrow('the client must be the result of `await connect()`');
   const direct = await connectFor(`127.0.0.1:${/clientPort=(\d+)/.exec(await command(server.address, 'conf'))[1]}`);
   await expect(server.expire(direct)).rejects.toThrow('not connected to the server at');

@@ -1,18 +1,25 @@
 // The entry `zk-baton/testing`. Every export is a promise for all later releases.
-import { checkArray, checkInteger, checkOptions, checkString } from '../client/api/arguments.js';
+import { checkInteger, checkOptions } from '../client/api/arguments.js';
 import { channels } from '../client/diagnostics.js';
 import { linkOf } from '../client/link.js';
 import type { ZooKeeper } from '../index.js';
+import { splitConfig } from './config.js';
 import { Gateway } from './gateway.js';
 import { LOOPBACK } from './ports.js';
+import { checkSaslUsers } from './sasl-users.js';
 import { StandaloneServer } from './standalone-server.js';
 import { until } from './until.js';
 
 export interface TestServerOptions {
   /** Default 500. The server grants session timeouts from two ticks to 60 seconds. */
   tickTimeMs?: number;
-  /** Further lines of zoo.cfg, such as `maxClientCnxns=10`. They override the defaults. */
+  /**
+   * Further lines of zoo.cfg, such as `maxClientCnxns=10`. They override the defaults. A `clientPort` becomes the
+   * port of `address`.
+   */
   config?: readonly string[];
+  /** Accept SASL DIGEST-MD5 from these users, given as name and password. Clients without SASL are still let in. */
+  saslUsers?: Readonly<Record<string, string>>;
 }
 
 /** A real, throwaway ZooKeeper on loopback. It and its data end with this process, however that ends. */
@@ -33,16 +40,20 @@ export interface TestServer extends AsyncDisposable {
 
 /** Resolves once the server serves. If this machine has no ZooKeeper, the error says how to get one. */
 export async function startServer(options: TestServerOptions = {}): Promise<TestServer> {
-  checkOptions(options, ['tickTimeMs', 'config']);
-  const { tickTimeMs = 500, config = [] } = options;
+  checkOptions(options, ['tickTimeMs', 'config', 'saslUsers']);
+  const { tickTimeMs = 500, config = [], saslUsers } = options;
+  const { clientPort, lines } = splitConfig(config);
   const server = await StandaloneServer.start({
     tickTime: checkInteger('tickTimeMs', tickTimeMs, 1, 30_000),
-    config: checkArray('config', config).map((line) => checkString('a line of config', line)),
+    config: lines,
+    saslUsers: saslUsers === undefined ? undefined : checkSaslUsers(saslUsers),
   });
   const gateway = new Gateway(server.port);
   try {
-    const port = await server.reservePort();
-    await gateway.listen(port);
+    const port = clientPort || (await server.reservePort());
+    await gateway.listen(port).catch((cause: Error) => {
+      throw new Error(`the test server cannot listen on its clientPort, ${port}: ${cause.message}`, { cause });
+    });
     return control(`${LOOPBACK}:${port}`, server, gateway);
   } catch (error) {
     await server.stop();

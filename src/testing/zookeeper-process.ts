@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { type Jvm, launchJvm } from './jvm.js';
 import { LOOPBACK, type ReservedPort, reservePort } from './ports.js';
+import { jaasFile, saslProperties } from './sasl-users.js';
 import { makeScratch, type Scratch } from './scratch.js';
 import { until } from './until.js';
 
@@ -18,6 +19,8 @@ export interface ZooKeeperOptions {
   /** System properties, without the `-D`. */
   properties?: Record<string, string | number | boolean>;
   jvmFlags?: string[];
+  /** Accept SASL DIGEST-MD5 from these users, given as name and password. */
+  saslUsers?: Readonly<Record<string, string>>;
   /** Keep the optimizing compiler and a larger heap: slower to start, faster once warm. For benchmarks. */
   fullJit?: boolean;
   /** How often empty containers and lapsed TTL nodes are swept. Default: the server's 60 s. */
@@ -26,7 +29,15 @@ export interface ZooKeeperOptions {
 
 export type Mode = 'standalone' | 'leader' | 'follower' | 'observer' | 'read-only';
 
-const QUICK_START = ['-Xmx256m', '-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
+/** The first size is given too, since a larger one from the environment would not fit under the limit. */
+const QUICK_START = ['-Xms32m', '-Xmx256m', '-XX:TieredStopAtLevel=1'];
+
+/** The collector that starts soonest, unless one is chosen already: Java refuses to start with two. */
+function collectorFlags(jvmFlags: readonly string[]): string[] {
+  const { JAVA_TOOL_OPTIONS, JDK_JAVA_OPTIONS, _JAVA_OPTIONS } = process.env;
+  const given = [JAVA_TOOL_OPTIONS, JDK_JAVA_OPTIONS, _JAVA_OPTIONS, ...jvmFlags].join(' ');
+  return /-XX:\+Use\w+GC\b/.test(given) ? [] : ['-XX:+UseSerialGC'];
+}
 
 class EarlyExitError extends Error {}
 
@@ -77,7 +88,7 @@ export class ZooKeeperProcess {
   }
 
   configure(mainClass: string, lines: string[], ownProperties: Record<string, string> = {}): void {
-    const { tickTime = 500, config = [], jvmFlags = [], fullJit, containerSweepMs = 60_000 } = this.#options;
+    const { tickTime = 500, config = [], jvmFlags = [], fullJit, saslUsers, containerSweepMs = 60_000 } = this.#options;
     const common = [
       `tickTime=${tickTime}`,
       'maxSessionTimeout=60000',
@@ -92,11 +103,12 @@ export class ZooKeeperProcess {
       'zookeeper.extendedTypesEnabled': true,
       'zookeeper.preAllocSize': 4096, // In KiB. The usual 64 MiB a log file would be memory on a tmpfs.
       'znode.container.checkIntervalMs': containerSweepMs,
+      ...(saslUsers && saslProperties(this.writeFile('jaas.conf', jaasFile(saslUsers)))),
       ...ownProperties,
       ...this.#options.properties,
     };
     this.#args = [
-      ...(fullJit ? ['-Xmx1g'] : QUICK_START),
+      ...(fullJit ? ['-Xmx1g'] : [...QUICK_START, ...collectorFlags(jvmFlags)]),
       '-XX:-UsePerfData', // A killed JVM would leave its counters file behind.
       ...Object.entries(properties).map(([name, value]) => `-D${name}=${value}`),
       ...jvmFlags,

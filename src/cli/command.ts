@@ -15,19 +15,38 @@ export interface Command {
 export const Exit = {
   OK: 0,
   USAGE: 64,
-  NOT_HOLDER: 65,
+  /** What the user expected does not hold, so nothing was changed. */
+  CONFLICT: 65,
+  NO_NODE: 66,
   UNAVAILABLE: 69,
   FAILED: 70,
   BUSY: 75,
   LOST: 76,
   DENIED: 77,
+  /** As timeout(1) has it. */
+  TIMED_OUT: 124,
   CANNOT_RUN: 126,
   NOT_FOUND: 127,
 } as const;
 
 export class UsageError extends Error {}
 
+/** A failure that has its own exit code. */
+export class CommandError extends Error {
+  readonly exitCode: number;
+
+  constructor(exitCode: number, message: string) {
+    super(message);
+    this.exitCode = exitCode;
+  }
+}
+
+export function noSuchNode(path: string): CommandError {
+  return new CommandError(Exit.NO_NODE, `there is no node ${path}`);
+}
+
 export function exitCodeOf(error: unknown): number {
+  if (error instanceof CommandError) return error.exitCode;
   if (error instanceof UsageError || hasCode(error, 'INVALID_PATH')) return Exit.USAGE;
   if (hasCode(error, 'CONNECT_FAILED', 'CONNECTION_LOSS', 'SESSION_EXPIRED', 'LOCK_TIMEOUT')) return Exit.UNAVAILABLE;
   if (hasCode(error, 'NO_AUTH', 'AUTH_FAILED', 'SESSION_CLOSED_REQUIRE_AUTH')) return Exit.DENIED;
@@ -62,10 +81,10 @@ export function parseFlags<F extends Flags>(
   }
 }
 
-/** Forgives a trailing slash. */
+/** Forgives trailing slashes. */
 export function parsePath(text: string | undefined): string {
-  if (text === undefined) throw new UsageError('give the PATH of the lock, such as /locks/backup');
-  return checkPath(text.replace(/(?<=[^/])\/$/, ''));
+  if (text === undefined) throw new UsageError('give the PATH, such as /locks/backup');
+  return checkPath(text.replace(/(?<=.)\/+$/, ''));
 }
 
 const HOUR_MS = 3_600_000;
@@ -96,6 +115,13 @@ export function parseTime(flag: string, text: string): number {
   if (unit === undefined && Number(number) !== 0)
     throw new UsageError(`${flag} needs a unit: ${number}s or ${number}ms`);
   return Number(number) * (UNIT_MS[unit ?? 'ms'] as number);
+}
+
+/** For a limit that would make no sense as zero. */
+export function parsePositiveDuration(flag: string, text: string | undefined): number | undefined {
+  const ms = parseDuration(flag, text);
+  if (ms === 0) throw new UsageError(`${flag} must be above 0`);
+  return ms && Math.ceil(ms);
 }
 
 export function parseInteger(flag: string, text: string, min: number, max: number): number {

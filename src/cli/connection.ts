@@ -6,7 +6,7 @@ import { connect } from '../client/connect.js';
 import { parseConnectString } from '../client/connect-string.js';
 import { hasCode, isTransientError, toError } from '../client/errors.js';
 import type { ConnectOptions } from '../client/options.js';
-import { blameUsage, type FlagValues, parseDuration, UsageError } from './command.js';
+import { blameUsage, type FlagValues, parsePositiveDuration, UsageError } from './command.js';
 
 export const SERVER_FLAGS = {
   server: { type: 'string' },
@@ -39,6 +39,9 @@ export const CONNECTION_HELP = `${SERVER_HELP}
 
 export const SECRET_VARIABLES = ['ZK_DIGEST', 'ZK_SASL', 'ZK_TLS_PASSPHRASE'];
 
+/** Enough to hide the round trip, and far below the thousand at which a server stops reading from all its clients. */
+export const MAX_IN_FLIGHT = 128;
+
 type Values = FlagValues<typeof CONNECTION_FLAGS>;
 
 export interface Connection {
@@ -55,8 +58,8 @@ export function readConnection(values: Values): Connection {
   }
   const digest = readCredentials(values, 'digest-file', 'ZK_DIGEST');
   const options = {
-    sessionTimeoutMs: readTimeout(values, 'session-timeout'),
-    connectTimeoutMs: readTimeout(values, 'connect-timeout'),
+    sessionTimeoutMs: parsePositiveDuration('--session-timeout', values['session-timeout']),
+    connectTimeoutMs: parsePositiveDuration('--connect-timeout', values['connect-timeout']),
     auth: digest && [{ scheme: 'digest', credentials: `${digest.username}:${digest.password}` }],
     sasl: readCredentials(values, 'sasl-file', 'ZK_SASL'),
     tls: readTls(values),
@@ -64,16 +67,34 @@ export function readConnection(values: Values): Connection {
   return { server, options };
 }
 
+export function openWithoutChrootCheck({ server, options }: Connection, signal?: AbortSignal): Promise<ZooKeeper> {
+  return connect(server, { ...options, signal }).catch(blameUsage);
+}
+
 /** Rejects with NO_NODE if the chroot is missing. Every lock below a mistyped one would look free. */
-export async function open({ server, options }: Connection, signal?: AbortSignal): Promise<ZooKeeper> {
-  const zk = await connect(server, { ...options, signal }).catch(blameUsage);
+export async function open(connection: Connection, signal?: AbortSignal): Promise<ZooKeeper> {
+  const zk = await openWithoutChrootCheck(connection, signal);
   try {
-    const { chroot } = parseConnectString(server);
+    const { chroot } = parseConnectString(connection.server);
     if (chroot.prefix && !(await retrying(() => hasRoot(zk, signal)))) throw toError(chroot.missing, 'connect');
     return zk;
   } catch (error) {
     await zk.close();
     throw error;
+  }
+}
+
+/** For a command that needs one client. Its reads show every write that had finished when the command began. */
+export async function withClient<Result>(
+  connection: Connection,
+  use: (zk: ZooKeeper) => Promise<Result>,
+): Promise<Result> {
+  const zk = await open(connection);
+  try {
+    await retrying(() => zk.sync());
+    return await use(zk);
+  } finally {
+    await zk.close();
   }
 }
 
@@ -98,12 +119,6 @@ export async function retrying<Result>(requests: () => Promise<Result>): Promise
       if (attempt === 4 || !isTransientError(error) || hasCode(error, 'CONNECT_FAILED')) throw error;
     }
   }
-}
-
-function readTimeout(values: Values, flag: 'session-timeout' | 'connect-timeout'): number | undefined {
-  const ms = parseDuration(`--${flag}`, values[flag]);
-  if (ms === 0) throw new UsageError(`--${flag} must be above 0`);
-  return ms && Math.ceil(ms);
 }
 
 function readCredentials(values: Values, flag: 'digest-file' | 'sasl-file', variable: string): ConnectOptions['sasl'] {

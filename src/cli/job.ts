@@ -21,13 +21,16 @@ function inheritedStdio(): StdioOptions {
 export class Job {
   readonly #grant: Grant;
   readonly #graceMs: number;
+  readonly #maxTimeMs: number | undefined;
   readonly #tree = new ProcessTree();
   #isRunning = false;
+  #isOverdue = false;
   #ending: Promise<void> | undefined;
 
-  constructor(grant: Grant, graceMs: number) {
+  constructor(grant: Grant, graceMs: number, maxTimeMs: number | undefined) {
     this.#grant = grant;
     this.#graceMs = graceMs;
+    this.#maxTimeMs = maxTimeMs;
   }
 
   /** Resolves to the exit code. */
@@ -51,6 +54,7 @@ export class Job {
     };
     grant.signal.addEventListener('abort', onLoss);
     process.on('SIGTSTP', suspend);
+    const limit = this.#maxTimeMs && setTimeout(() => this.#endOverdue(file), this.#maxTimeMs);
     try {
       const child = spawn(file, args, { stdio: inheritedStdio(), env, detached: tree.isDetached });
       if (child.pid === undefined) throw (await once(child, 'error'))[0];
@@ -61,7 +65,8 @@ export class Job {
       // With no group to keep it reserved, the pid that the watchdog knows may now go to a stranger.
       if (!tree.isDetached) tree.dismiss();
       await this.#outwaitChildren();
-      return grant.held ? (code ?? exitCodeOfSignal(signal)) : Exit.LOST;
+      if (!grant.held) return Exit.LOST;
+      return this.#isOverdue ? Exit.TIMED_OUT : (code ?? exitCodeOfSignal(signal));
     } catch (error) {
       const { syscall, code, errno = 0 } = error as NodeJS.ErrnoException;
       if (!syscall?.startsWith('spawn')) throw error;
@@ -69,6 +74,7 @@ export class Job {
       warn(`cannot run ${file}: ${getSystemErrorMap().get(errno)?.[1] ?? code}${hint}`);
       return code === 'ENOENT' ? Exit.NOT_FOUND : Exit.CANNOT_RUN;
     } finally {
+      clearTimeout(limit);
       process.off('SIGTSTP', suspend);
       grant.signal.removeEventListener('abort', onLoss);
     }
@@ -90,6 +96,13 @@ export class Job {
     }
     await this.#ending;
     this.#tree.dismiss();
+  }
+
+  #endOverdue(file: string): void {
+    if (this.#ending || !this.#tree.isAlive) return;
+    this.#isOverdue = true;
+    this.#terminate();
+    warn(`${file} has run for longer than --max-time: ending the command`);
   }
 
   #terminate(): void {

@@ -20,6 +20,7 @@ import {
   parseDuration,
   parseFlags,
   parsePath,
+  parsePositiveDuration,
   parseTime,
   UsageError,
 } from './command.js';
@@ -37,6 +38,7 @@ is in $ZK_BATON_TOKEN. If the lock is lost, COMMAND and its children are ended.
 Options:
   -w, --timeout TIME       Give up after waiting this long (500ms, 30s, 5m, 1h)
   -n, --no-wait            Give up at once if someone is ahead
+  --max-time TIME          End COMMAND if it runs longer, and exit with 124
   --skip-within TIME       Do not run if a run that succeeded began less than
                            TIME ago, by the ensemble's clock
   -s, --shared             Hold it together with other --shared holders
@@ -44,7 +46,7 @@ Options:
   --layout NAME            Node names: curator (default), curator-write, kazoo,
                            or owner for an OwnerLock
   --identity TEXT          What others see of you (default: host:pid)
-  --grace TIME             From SIGTERM to SIGKILL after a loss
+  --grace TIME             From SIGTERM to SIGKILL when COMMAND is ended
                            (default: a twentieth of the session timeout)
   -q, --quiet              Do not say who holds the lock, or why it is skipped
 
@@ -52,7 +54,8 @@ ${CONNECTION_HELP}
 
 Exit status: COMMAND's, or 128 + the number of the signal that ended it, or
   64 wrong usage   69 no server   70 other failure   75 busy or skipped
-  76 lock was lost   77 not allowed   126 cannot run   127 not found
+  76 lock was lost   77 not allowed   124 ran past --max-time
+  126 cannot run   127 not found
 
 Example:
   zk-baton lock --server zk1:2181 /locks/backup --timeout 5m -- ./backup.sh`;
@@ -61,6 +64,7 @@ const FLAGS = {
   ...CONNECTION_FLAGS,
   timeout: { type: 'string', short: 'w' },
   'no-wait': { type: 'boolean', short: 'n' },
+  'max-time': { type: 'string' },
   'skip-within': { type: 'string' },
   shared: { type: 'boolean', short: 's' },
   key: { type: 'string' },
@@ -76,11 +80,13 @@ interface Request extends FlagValues<typeof FLAGS> {
   /** Zero does not wait. */
   readonly timeoutMs: number | undefined;
   readonly graceMs: number | undefined;
+  readonly maxTimeMs: number | undefined;
   readonly skipWithinMs: number | undefined;
 }
 
 const RELEASE_CHANNEL = 'zk-baton:lock:release';
 const RELEASE_WAIT_MS = 1000;
+const HOLDER_WAIT_MS = 3000;
 
 export const command: Command = { help, run };
 
@@ -108,7 +114,7 @@ async function run(args: string[]): Promise<number> {
     if (lastRun && isTooSoon(request, await lastRun.begin(interrupt.signal))) return Exit.BUSY;
     interrupt.signal.throwIfAborted();
 
-    job = new Job(grant, graceOf(request, zk.sessionTimeoutMs));
+    job = new Job(grant, graceOf(request, zk.sessionTimeoutMs), request.maxTimeMs);
     const status = await job.run(request.argv);
     if (status === Exit.OK) await lastRun?.succeed().catch(reportUnrecorded);
     return status;
@@ -173,6 +179,7 @@ function readRequest(args: string[]): Request {
     argv: [file, ...rest],
     timeoutMs: values['no-wait'] ? 0 : parseDuration('--timeout', values.timeout),
     graceMs: parseDuration('--grace', values.grace),
+    maxTimeMs: parsePositiveDuration('--max-time', values['max-time']),
   };
 }
 
@@ -190,7 +197,7 @@ function lockOf(zk: ZooKeeper, { path, shared, layout, key, identity }: Request)
     if (layout === 'owner') return new OwnerLock(zk, path, { owner: identity ?? `${hostname()}:${process.pid}` });
     if (shared || layout === 'curator-write')
       return new ReadWriteLock(zk, path, { identity })[shared ? 'read' : 'write'];
-    return new Lock(zk, path, { identity, key, layout: layout as LockOptions['layout'] });
+    return new Lock(zk, path, { identity, layout: layout as LockOptions['layout'], ...(key !== undefined && { key }) });
   } catch (error) {
     return blameUsage(error);
   }
@@ -198,7 +205,7 @@ function lockOf(zk: ZooKeeper, { path, shared, layout, key, identity }: Request)
 
 /** Null if the lock is busy. */
 async function take(zk: ZooKeeper, request: Request, signal: AbortSignal): Promise<Grant | null> {
-  const { path, timeoutMs, quiet } = request;
+  const { timeoutMs, quiet } = request;
   const lock = lockOf(zk, request);
   const waiting = new AbortController();
   if (!quiet && timeoutMs !== 0) reportHolders(zk, request, waiting.signal).catch(() => {});
@@ -209,12 +216,20 @@ async function take(zk: ZooKeeper, request: Request, signal: AbortSignal): Promi
       throw error;
     })
     .finally(() => waiting.abort());
-  if (!grant && !quiet) {
-    const holder = await readHolder(zk, request, AbortSignal.timeout(1000));
-    const outcome = timeoutMs === 0 ? `${path} is busy` : `gave up on ${path} after ${request.timeout}`;
-    warn(holder ? `${outcome}: held by ${describe(holder)}` : outcome);
-  }
+  if (!grant) await reportGivingUp(zk, request);
   return grant;
+}
+
+/** A holder that has outlasted --skip-within is costing runs. In silence, each of them would look like a healthy skip. */
+async function reportGivingUp(zk: ZooKeeper, request: Request): Promise<void> {
+  const { path, timeoutMs, quiet, skipWithinMs = Infinity } = request;
+  if (quiet && skipWithinMs === Infinity) return;
+  const holder = await readHolder(zk, request, AbortSignal.timeout(HOLDER_WAIT_MS));
+  const isOverdue = holder !== null && Date.now() - holder.createdAt.getTime() > skipWithinMs;
+  if (quiet && !isOverdue) return;
+  const outcome = timeoutMs === 0 ? `${path} is busy` : `gave up on ${path} after ${request.timeout}`;
+  const suspicion = isOverdue ? `, which is older than --skip-within ${request['skip-within']} and may be hung` : '';
+  warn(holder ? `${outcome}: held by ${describe(holder)}${suspicion}` : outcome);
 }
 
 /** Polls, because a watch on the holder would make each release wake every waiter. Ends by rejecting. */

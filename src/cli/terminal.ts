@@ -1,4 +1,5 @@
 // Results go to stdout and everything else to stderr. Text from a server or a client passes through `escapeText`.
+import { isUtf8 } from 'node:buffer';
 import { styleText } from 'node:util';
 import type { Contender } from '../recipes/contenders.js';
 import { Exit } from './command.js';
@@ -25,6 +26,14 @@ export function print(text: string): void {
   if (!outputClosed.aborted) process.stdout.write(`${text}\n`);
 }
 
+/** Resolves once stdout has taken the bytes or has closed, so that a slow reader slows the writer and fills no memory. */
+export function write(output: string | Uint8Array): Promise<void> {
+  return new Promise((resolve) => {
+    if (outputClosed.aborted) resolve();
+    else process.stdout.write(output, () => resolve());
+  });
+}
+
 /** One line on stderr, whatever the message holds. */
 export function warn(message: string): void {
   process.stderr.write(`${style('dim', 'zk-baton:', process.stderr)} ${escapeText(message)}\n`);
@@ -42,6 +51,12 @@ const UNSAFE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 
 export function escapeText(text: string): string {
   return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** A node's data for a terminal. Text keeps its lines and tabs, and other data shows each byte that is not plain ASCII. */
+export function escapeData(data: Buffer): string {
+  if (isUtf8(data)) return data.toString().replace(/[^\n\t]+/g, escapeText);
+  return data.toString('latin1').replace(/[^ -[\]-~]/g, (byte) => `\\x${Buffer.from(byte, 'latin1').toString('hex')}`);
 }
 
 /** JSON that is safe on a terminal too. A bigint becomes a decimal string, since a JSON number would round it. */

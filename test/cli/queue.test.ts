@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
-import { MAX_IN_FLIGHT } from '../../src/cli/queue/reader.js';
+import { MAX_IN_FLIGHT } from '../../src/cli/connection.js';
 import { digestId, Lock, OwnerLock, ReadWriteLock, Semaphore } from '../../src/index.js';
 import { freshPath, proxyFor, untilChildren, useServer } from '../support/fixture.js';
 import { start, startInTerminal } from './cli.js';

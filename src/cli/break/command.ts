@@ -1,7 +1,7 @@
 import { childOf, parentOf } from '../../client/paths.js';
 import { SEMAPHORE_LEASES, SEMAPHORE_LINE } from '../../recipes/queue/layouts.js';
 import { type Command, Exit, parseFlags, parseInteger, parsePath, UsageError } from '../command.js';
-import { CONNECTION_FLAGS, CONNECTION_HELP, open, readConnection } from '../connection.js';
+import { CONNECTION_FLAGS, CONNECTION_HELP, readConnection, withClient } from '../connection.js';
 import { LockReader } from '../queue/reader.js';
 import { isLeaseName, isUniqueName, keyOf, markedBy, nameOf, type Row } from '../queue/rows.js';
 import { describe, escapeText, print, warn } from '../terminal.js';
@@ -43,9 +43,7 @@ async function run(args: string[]): Promise<number> {
   const given = parsePath(positionals[0]);
   const token = parseToken(values.token);
   const permits = values.permits === undefined ? undefined : parseInteger('--permits', values.permits, 1, 2 ** 31 - 1);
-  const zk = await open(readConnection(values));
-  try {
-    await zk.sync(given);
+  return withClient(readConnection(values), async (zk) => {
     const reader = new LockReader(zk);
     const path = await lockAround(reader, given);
     const rows = (await reader.lock(path, values.key)) ?? [];
@@ -60,9 +58,7 @@ async function run(args: string[]): Promise<number> {
     const lock = row.key === undefined ? path : `key ${row.key} of ${path}`;
     print(escapeText(`removed token ${token} from ${lock}: it was held by ${who}`));
     return Exit.OK;
-  } finally {
-    await zk.close();
-  }
+  });
 }
 
 /** In decimal, as `queue` shows it, or in hexadecimal, as ZooKeeper's own tools show a cZxid. */
@@ -101,5 +97,5 @@ function holderAmong(rows: Row[], key: string | undefined): string {
 
 function refuse(reason: string): number {
   warn(`${reason}; nothing was removed`);
-  return Exit.NOT_HOLDER;
+  return Exit.CONFLICT;
 }

@@ -1,6 +1,9 @@
 import { type Command, Exit, parseFlags, parsePath } from '../command.js';
-import { CONNECTION_FLAGS, CONNECTION_HELP, open, readConnection } from '../connection.js';
+import { CONNECTION_FLAGS, CONNECTION_HELP, readConnection, withClient } from '../connection.js';
 import { escapeText, formatAge, hexId, print, style, toJson, warn } from '../terminal.js';
+import { findDeadlocks } from './deadlocks.js';
+import { hasLocksBelow } from './locks-below.js';
+import { findMixedLayouts } from './mixed-layouts.js';
 import { LockReader } from './reader.js';
 import type { Row } from './rows.js';
 import { surveyTree } from './tree.js';
@@ -11,7 +14,8 @@ Shows who holds the lock at PATH, then who waits, in order. It also reads the
 nodes of Curator, kazoo and go-zookeeper.
 
 Options:
-  -r, --recursive          Every lock at PATH or below it, with its path
+  -r, --recursive          Every lock at PATH or below it, with its path. Warns
+                           of possible deadlocks, and of mixed layouts
   --key KEY                Only this lock of a keyed directory (default: all)
   --json                   An array of { path, identity, token, sessionId,
                            createdAt }, holder first
@@ -38,25 +42,37 @@ async function run(args: string[]): Promise<number> {
   const { values, positionals } = parseFlags(args, FLAGS, 1);
   const { key, recursive = false } = values;
   const path = parsePath(positionals[0]);
-  const zk = await open(readConnection(values));
-  try {
-    await zk.sync(path);
+  return withClient(readConnection(values), async (zk) => {
     const reader = new LockReader(zk);
     const survey = recursive ? await surveyTree(reader, path) : null;
     const rows = recursive
       ? survey?.rows.filter((row) => key === undefined || row.key === key)
       : await reader.lock(path, key);
     const unreadable = survey?.unreadable ?? [];
-    const subject = recursive ? `a lock at or below ${path}` : path;
 
     if (values.json) print(toJson(rows?.map(({ contender }) => contender) ?? []));
     else if (rows?.length) print(formatTable(rows, recursive ? { PATH: ({ lock }) => lock, ...COLUMNS } : COLUMNS));
-    else if (unreadable.length === 0) warn(`nobody holds ${subject}${rows ? '' : ' (there is no such node)'}`);
+    else if (unreadable.length === 0) {
+      const subject = recursive ? `a lock at or below ${path}` : path;
+      if (!rows) warn(`nobody holds ${subject} (there is no such node)`);
+      else warn(`nobody holds ${subject}${recursive || key !== undefined ? '' : await hintAtRecursive(reader, path)}`);
+    }
+    if (survey) for (const message of await findTrouble(reader, survey.rows, key)) warn(message);
     for (const branch of unreadable) warn(`not allowed to read ${branch}, so any lock there is left out`);
     return unreadable.length > 0 ? Exit.DENIED : Exit.OK;
-  } finally {
-    await zk.close();
-  }
+  });
+}
+
+async function hintAtRecursive(reader: LockReader, path: string): Promise<string> {
+  const answer = await hasLocksBelow(reader, path);
+  return answer === 'no' ? '' : `, but there ${answer === 'yes' ? 'are' : 'may be'} locks below it: use --recursive`;
+}
+
+/** It looks at the rows of all keys, since a circle may pass through several. */
+async function findTrouble(reader: LockReader, rows: Row[], key: string | undefined): Promise<string[]> {
+  return [...findMixedLayouts(rows), ...(await findDeadlocks(reader, rows))]
+    .filter((trouble) => key === undefined || trouble.rows.some((row) => row.key === key))
+    .map(({ message }) => message);
 }
 
 type Columns = Record<string, (row: Row) => string | undefined>;

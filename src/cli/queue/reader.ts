@@ -4,11 +4,8 @@ import { Fifo } from '../../client/fifo.js';
 import { childOf } from '../../client/paths.js';
 import { type Contender, inQueueOrder, readContender } from '../../recipes/contenders.js';
 import { SEMAPHORE_LEASES, SEMAPHORE_LINE } from '../../recipes/queue/layouts.js';
-import { retrying } from '../connection.js';
+import { MAX_IN_FLIGHT, retrying } from '../connection.js';
 import { areLeases, groupByKey, queueRows, type Row, semaphoreRows } from './rows.js';
-
-/** Enough to hide the round trip, and far below the thousand at which a server stops reading from all its clients. */
-export const MAX_IN_FLIGHT = 128;
 
 /** Reads locks that may change meanwhile. A node that has gone reads as null. */
 export class LockReader {

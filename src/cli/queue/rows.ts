@@ -9,10 +9,22 @@ export interface Row {
   readonly state: 'holding' | 'waiting' | 'lease';
   readonly mode?: 'shared' | 'exclusive';
   readonly key?: string;
-  /** An OwnerLock and a semaphore have none. */
+  /** An OwnerLock has none. */
   readonly family?: Family;
   /** A lease that may still be waiting for room. Only the number of permits could tell, and that is not stored. */
   readonly mayBeWaiting?: boolean;
+}
+
+/** A warning, and the rows that it is about. */
+export interface Trouble {
+  readonly message: string;
+  readonly rows: readonly Row[];
+}
+
+export function groupRows<Key>(rows: readonly Row[], keyOfRow: (row: Row) => Key): Map<Key, Row[]> {
+  const groups = new Map<Key, Row[]>();
+  for (const row of rows) if (!groups.get(keyOfRow(row))?.push(row)) groups.set(keyOfRow(row), [row]);
+  return groups;
 }
 
 export function nameOf(path: string): string {
@@ -75,8 +87,8 @@ export function semaphoreRows(lock: string, leases: Row[], line: Row[]): Row[] {
   const waiters = leases.some(({ contender }) => isOfFirst(contender)) ? line.slice(1) : line;
   return [
     ...leases.map(({ contender }, place): Row => {
-      return { lock, contender, state: 'lease', mayBeWaiting: place > 0 && isOfFirst(contender) };
+      return { lock, contender, family: 'semaphore', state: 'lease', mayBeWaiting: place > 0 && isOfFirst(contender) };
     }),
-    ...waiters.map(({ contender }): Row => ({ lock, contender, state: 'waiting' })),
+    ...waiters.map(({ contender }): Row => ({ lock, contender, family: 'semaphore', state: 'waiting' })),
   ];
 }

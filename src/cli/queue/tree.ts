@@ -2,7 +2,8 @@
 import { hasCode } from '../../client/errors.js';
 import { childOf, parentOf } from '../../client/paths.js';
 import { SEMAPHORE_LEASES, SEMAPHORE_LINE } from '../../recipes/queue/layouts.js';
-import { type LockReader, MAX_IN_FLIGHT } from './reader.js';
+import { MAX_IN_FLIGHT } from '../connection.js';
+import type { LockReader } from './reader.js';
 import { areLeases, groupByKey, isUniqueName, markedBy, nameOf, type Row, semaphoreRows } from './rows.js';
 
 export interface Survey {

@@ -82,7 +82,7 @@ export class Chroot {
   get missing(): Failure {
     return {
       code: 'NO_NODE',
-      reason: `the chroot ${this.prefix} does not exist; create it with a client that has no chroot`,
+      reason: `the chroot ${this.prefix} does not exist; create it with zk.ensure('/'), or with "zk-baton mkdir /" and the same address`,
     };
   }
 }

@@ -7,7 +7,10 @@ import { digestId, Lock, mirror, Permission } from '../../src/index.js';
 import { until } from '../../src/testing/until.js';
 import { childrenOf, freshPath, settle, track, useServer } from '../support/fixture.js';
 
-const rig = useServer();
+// Old servers took names that are now forbidden, and a newer one serves them from its snapshot.
+const rig = useServer({
+  sequenceCounters: { '/old/\ue000/inner': 0, '/old/bell\u0007': 0, '/old/plain': 0, '/old/😀': 0 },
+});
 const sent = (op) => (frame) => frame.opcode === op && frame.direction === 'toServer';
 const garble = (proxy, op) =>
   proxy.rewrite(
@@ -97,7 +100,10 @@ test.for(['cut', 'expiry'])('after a %s the mirror fetches only what changed', a
   await proxy.heal();
   await until('the mirror to be current', () => tree.isCurrent);
   expect(new Map(tree)).toEqual(await readTree(other, '/s'));
-  const fetched = proxy.frames.filter(sent(Op.getData)).map(({ path }) => path.slice(chroot.length));
+  const fetched = proxy.frames
+    .filter(sent(Op.getData))
+    .filter(({ path }) => path.startsWith(chroot))
+    .map(({ path }) => path.slice(chroot.length));
   expect(fetched.sort()).toEqual(['/s/again', '/s/same/new', '/s/set']);
   expect((await take(changes, 6)).sort()).toEqual([
     'created /s/same/new',
@@ -134,8 +140,10 @@ test.for([1, 2, 3])(
     const changes = tree.changes();
     const copy = new Map();
     const consume = async () => {
-      for await (const { type, path } of changes) {
-        expect(copy.has(path)).toBe(type !== 'created');
+      for await (const { type, path, previous } of changes) {
+        expect([copy.has(path), previous !== undefined]).toEqual([type !== 'created', type !== 'created']);
+        const names = [...tree].flatMap(([each]) => /^\/s\/(\w)$/.exec(each)?.[1] ?? []);
+        expect(tree.children('/s')).toEqual(names.sort());
         if (type === 'deleted') copy.delete(path);
         else copy.set(path, tree.get(path)?.stat.mzxid);
         await new Promise((resolve) => setTimeout(resolve, 2));
@@ -200,6 +208,169 @@ test('an unreadable node is left out with all below it, also one that became so 
   expect(tree.size).toBe(1);
 });
 
+test('a root that may not be read is NO_AUTH and not an empty tree, at the start or later', async () => {
+  const { zk, proxy, other } = await setUp({ auth: [{ scheme: 'digest', credentials: 'a:wrong' }] });
+  const acl = [{ perms: Permission.ALL, scheme: 'digest', id: digestId('a', 'b') }];
+  await other.create('/secret', 'x', { acl });
+  await other.create('/open', 'x');
+  await expect(mirror(zk, '/secret')).rejects.toMatchObject({ code: 'NO_AUTH', path: '/secret' });
+  const tree = await mirror(zk, '/open');
+  await other.setACL('/open', acl);
+  await Promise.all([once(zk, 'state'), proxy.cut()]);
+  for (const call of [() => tree.caughtUp(), () => tree.caughtUp(), () => tree.changes().next()])
+    await expect(call()).rejects.toMatchObject({ code: 'NO_AUTH', path: '/open' });
+  expect([tree.isCurrent, tree.error.code, textsOf(tree)]).toEqual([false, 'NO_AUTH', { '/open': 'x' }]);
+});
+
+test.for(['/', '/s'])('a mirror of %s under a chroot that does not exist names the chroot', async (root) => {
+  const loading = mirror(await rig.connect({}, '/mistyped'), root);
+  await expect(loading).rejects.toMatchObject({
+    code: 'NO_NODE',
+    message: expect.stringContaining('chroot /mistyped'),
+  });
+});
+
+test.for(['', '/old'])('names that are now forbidden are mirrored like any other (chroot "%s")', async (chroot) => {
+  const { zk, proxy } = await rig.connectProxied({}, chroot);
+  const prefix = chroot ? '' : '/old';
+  const tree = await mirror(zk, prefix || '/');
+  await Promise.all([once(zk, 'state'), proxy.cut()]);
+  await tree.caughtUp();
+  const names = tree.children(prefix || '/');
+  // The server spoils an emoji as it lists it, so that node cannot be asked for.
+  expect(names).toEqual(['bell\u0007', 'plain', '\ue000']);
+  expect(names.map((name) => tree.get(`${prefix}/${name}`).stat.numChildren)).toEqual([0, 0, 1]);
+  expect([tree.children(`${prefix}/\ue000`), tree.get(`${prefix}/\ue000/gone`)]).toEqual([['inner'], undefined]);
+  for (const path of ['/a/', '/a//b', '']) expect(() => tree.children(path)).toThrow(/the path/);
+});
+
+test('previous is what the node held before the change, or before the first of those that were merged', async () => {
+  const { zk } = await setUp();
+  for (const path of ['/set', '/gone', '/again']) await zk.create(path, `first ${path}`);
+  const tree = await mirror(zk, '/');
+  const before = new Map(tree);
+  const changes = tree.changes();
+  const steps = [
+    ['setData', '/set', 'second'],
+    ['setData', '/set', 'third'],
+    ['setData', '/gone', 'second'],
+    ['delete', '/gone'],
+    ['delete', '/again'],
+    ['create', '/again', 'second'],
+    ['create', '/new', 'first'],
+    ['setData', '/new', 'second'],
+  ];
+  for (const [call, ...args] of steps) await zk[call](...args).then(() => tree.caughtUp());
+  for (const [type, path] of [
+    ['dataChanged', '/set'],
+    ['deleted', '/gone'],
+    ['dataChanged', '/again'],
+  ])
+    expect((await changes.next()).value).toEqual({ type, path, previous: before.get(path) });
+  expect((await changes.next()).value).toStrictEqual({ type: 'created', path: '/new' });
+  await zk.delete('/new');
+  expect(`${(await changes.next()).value.previous.data}`).toBe('second');
+});
+
+test('caughtUp waits for the changes heard so far and not for later ones, for a rescan, or for its signal', async () => {
+  const { zk, proxy, other } = await setUp();
+  const tree = await mirror(zk, '/');
+  const isReadOf = (name) => (frame) => sent(Op.getData)(frame) && frame.path.endsWith(name);
+  const firstHeld = proxy.holdFrom(isReadOf('/first'));
+  await Promise.all([other.create('/first'), firstHeld]);
+  const waiting = track(tree.caughtUp());
+  const [later] = await Promise.all([proxy.nextFrame(isReadOf('/later')), other.create('/later')]);
+  expect([waiting.state, tree.isCurrent]).toEqual(['pending', true]);
+  void proxy.holdFrom(({ request }) => request === later);
+  proxy.release('toServer');
+  await waiting;
+  expect(tree.children('/')).toEqual(['first']);
+
+  await Promise.all([once(zk, 'state'), proxy.refuse()]);
+  const controller = new AbortController();
+  const [patient, impatient] = [tree.caughtUp(), tree.caughtUp({ signal: controller.signal })];
+  controller.abort('stop');
+  await expect(impatient).rejects.toBe('stop');
+  await other.create('/meanwhile');
+  await proxy.heal();
+  await patient;
+  expect([tree.isCurrent, tree.children('/')]).toEqual([true, ['first', 'later', 'meanwhile']]);
+
+  await Promise.all([once(zk, 'state'), proxy.refuse()]);
+  const last = track(tree.caughtUp());
+  await tree.close();
+  for (const call of [last, tree.caughtUp()]) await expect(call).rejects.toMatchObject({ code: 'CLOSED' });
+  await proxy.heal();
+});
+
+test('a mirror is not current until it has read what changed during its scan', async () => {
+  const { zk, proxy, other } = await setUp();
+  await other.create('/s/a', 'old', { parents: true });
+  const tree = await mirror(zk, '/s');
+  await Promise.all([proxy.holdFrom(sent(Op.getChildren)), proxy.cut()]);
+  const afterScan = zk.exists('/');
+  const [read] = await Promise.all([proxy.nextFrame(sent(Op.getData)), other.setData('/s/a', 'new')]);
+  void proxy.holdFrom(({ request }) => request === read);
+  proxy.release('toServer');
+  await afterScan;
+  expect(tree.isCurrent).toBe(false);
+  proxy.release();
+  await until('the mirror to be current', () => tree.isCurrent);
+  expect(`${tree.get('/s/a').data}`).toBe('new');
+});
+
+test('a subtree that is made at once arrives whole and unlisted, though the read of its top is throttled', async () => {
+  const { zk, proxy } = await setUp();
+  const tree = await mirror(zk, '/');
+  proxy.takeFrames();
+  const throttled = proxy.fail(sent(Op.getData), -127);
+  await zk.multi(['/a', '/a/b', '/a/b/c'].map((path) => ({ op: 'create', path })));
+  await Promise.all([throttled, tree.caughtUp()]);
+  expect([tree.size, proxy.frames.filter(sent(Op.getChildren))]).toEqual([4, []]);
+});
+
+test.for([
+  [0, ['/s']],
+  [1, ['/s', '/s/a', '/s/b']],
+  [2, ['/s', '/s/a', '/s/a/1', '/s/b', '/s/b/1']],
+])('at depth %i nothing deeper is read, kept or told, and each Stat stays right', async ([depth, kept]) => {
+  const { zk, proxy, other, chroot } = await setUp();
+  await other.create('/s/a/1/x', 'old', { parents: true });
+  const tree = await mirror(zk, '/s', { depth });
+  const changes = tree.changes();
+  await other.create('/s/b/1/x', 'new', { parents: true });
+  await other.setData('/s/a/1/x', 'new');
+  const truth = new Map([...(await readTree(other, '/s'))].filter(([path]) => kept.includes(path)));
+  for (const fault of [() => zk.sync('/'), () => Promise.all([once(zk, 'state'), proxy.cut()])]) {
+    await fault();
+    await tree.caughtUp();
+    expect(new Map(tree)).toEqual(truth);
+  }
+  const read = proxy.frames.filter((frame) => sent(Op.getData)(frame) && frame.path.startsWith(chroot));
+  expect(read.map(({ path }) => path.slice(chroot.length)).sort()).toEqual(kept);
+  await other.setData('/s', 'last');
+  expect(await take(changes, depth + 1)).toEqual([
+    ...['created /s/b', 'created /s/b/1'].slice(0, depth),
+    'dataChanged /s',
+  ]);
+});
+
+test('a loop over changes that are all ready still lets the event loop turn', async () => {
+  const { zk } = await setUp();
+  const tree = await mirror(zk, '/');
+  const changes = tree.changes();
+  await zk.multi(['/a', '/b', '/c'].map((path) => ({ op: 'create', path })));
+  await tree.caughtUp();
+  const order = [];
+  for await (const { path } of changes) {
+    order.push(path);
+    if (path === '/c') break;
+    setImmediate(() => order.push('turn'));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 30);
+  }
+  expect(order.indexOf('turn')).toBeGreaterThan(0);
+});
+
 test('3,000 nodes cost one read each and few at a time, and a lock on the same client is kept', async () => {
   const { zk, proxy, other } = await setUp();
   await other.create('/big');
@@ -240,6 +411,7 @@ test('a signal ends a load or a loop, and wrong arguments are refused by name', 
   await expect(mirror({}, '/')).rejects.toThrow(/the client must be/);
   await expect(mirror(zk, '/a/')).rejects.toMatchObject({ code: 'INVALID_PATH' });
   await expect(mirror(zk, '/', { recursive: true })).rejects.toThrow(/unknown option "recursive"/);
+  for (const depth of [-1, 1.5, '1', null]) await expect(mirror(zk, '/', { depth })).rejects.toThrow(/depth must be/);
   const controller = new AbortController();
   const { signal } = controller;
   const tree = await mirror(zk, '/', { signal });

@@ -13,6 +13,10 @@ export const USAGE = `Usage: npm run sim -- [options]
   --theme NAME    use this mix of faults in every run
   --keep-going    go on after a failure
   --mutant NAME   plant a fault, so that a run must fail; "all" plants each in turn, and fails if one is not caught
+  --mutate N      draw N mechanical mutants, and print the score and the survivors; --runs is then the most for
+                  one mutant (default 1000)
+  --only PATTERN  with --mutate: draw only where "file:line" matches this regular expression
+  --threads N     with --mutate: how many to use (default: one for each core)
 
 Mutants:
 ${Object.entries(MUTANTS)
@@ -28,6 +32,10 @@ export interface Arguments {
   readonly contest: string | undefined;
   readonly theme: string | undefined;
   readonly mutant: string | undefined;
+  /** How many mechanical mutants to draw. */
+  readonly mutate: number | undefined;
+  readonly only: RegExp | undefined;
+  readonly threads: number | undefined;
   readonly help: boolean;
 }
 
@@ -43,12 +51,18 @@ export function readArguments(args: string[]): Arguments {
       contest: text,
       theme: text,
       mutant: text,
+      mutate: text,
+      only: text,
+      threads: text,
       transcript: flag,
       'keep-going': flag,
       help: flag,
     },
   });
-  const { runs, minutes, seed, contest, theme, mutant, transcript, help } = values;
+  const { runs, minutes, seed, contest, theme, mutant, mutate, only, threads, transcript, help } = values;
+  if (mutate === undefined && (only ?? threads) !== undefined) throw new Error('--only and --threads go with --mutate');
+  if (mutate !== undefined && ((minutes ?? contest ?? theme ?? mutant) !== undefined || transcript))
+    throw new Error('--mutate goes only with --seed, --runs, --only and --threads');
   if (mutant !== undefined && mutant !== 'all' && !Object.hasOwn(MUTANTS, mutant)) {
     throw new Error(`there is no mutant "${mutant}"; there are ${Object.keys(MUTANTS).join(', ')}`);
   }
@@ -57,7 +71,7 @@ export function readArguments(args: string[]): Arguments {
   }
   if (minutes !== undefined && !(Number(minutes) > 0))
     throw new Error(`--minutes takes a positive number, not "${minutes}"`);
-  const defaultRuns = minutes !== undefined ? Infinity : transcript ? 1 : 5000;
+  const defaultRuns = minutes !== undefined ? Infinity : transcript ? 1 : mutate !== undefined ? 1000 : 5000;
   return {
     runs: runs === undefined ? defaultRuns : wholeNumber('--runs', runs, 1),
     durationMs: minutes === undefined ? Infinity : 60_000 * Number(minutes),
@@ -67,6 +81,9 @@ export function readArguments(args: string[]): Arguments {
     contest,
     theme,
     mutant,
+    mutate: mutate === undefined ? undefined : wholeNumber('--mutate', mutate, 1),
+    only: only === undefined ? undefined : new RegExp(only),
+    threads: threads === undefined ? undefined : wholeNumber('--threads', threads, 1),
     help,
   };
 }

@@ -1,7 +1,7 @@
 // Bundles the simulator with the library's source, which is much quicker to run than modules under tsx.
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { relative, sep } from 'node:path';
+import { join, relative, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { compileFunction } from 'node:vm';
 import { build, type Plugin } from 'esbuild';
@@ -9,46 +9,44 @@ import type { Edit } from './mutants/mutant.js';
 
 export type Simulator = typeof import('./run.js');
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
 /** The edits change only what is bundled, never a file. */
 export async function loadSimulator(edits: readonly Edit[] = []): Promise<Simulator> {
-  const unapplied = new Set(edits);
+  const sources = new Map<string, string>();
+  for (const { file, from, to } of edits) {
+    const parts = (sources.get(file) ?? readFileSync(join(ROOT, file), 'utf8')).split(from);
+    if (parts.length !== 2)
+      throw new Error(`the mutant is out of date: ${file} must hold this text exactly once: ${from}`);
+    sources.set(file, parts.join(to));
+  }
+  const module = { exports: {} };
+  const code = await bundle('test/sim/run.ts', sources);
+  compileFunction(code, ['module', 'require'], { filename: 'simulator.js' })(module, createRequire(import.meta.url));
+  return module.exports as Simulator;
+}
+
+/** As CommonJS. `sources` take the place of the files that they name. */
+export async function bundle(entry: string, sources = new Map<string, string>()): Promise<string> {
+  const replacing: Plugin = {
+    name: 'replace',
+    setup({ onLoad }): void {
+      onLoad({ filter: /[\\/]src[\\/].*\.ts$/ }, ({ path }) => {
+        const contents = sources.get(relative(ROOT, path).replaceAll(sep, '/'));
+        return contents === undefined ? undefined : { contents, loader: 'ts' };
+      });
+    },
+  };
   const { outputFiles } = await build({
     absWorkingDir: ROOT,
-    entryPoints: ['test/sim/run.ts'],
+    entryPoints: [entry],
     bundle: true,
     write: false,
     platform: 'node',
     target: 'node20',
     format: 'cjs',
     logLevel: 'silent',
-    plugins: edits.length > 0 ? [editing(unapplied)] : [],
+    plugins: sources.size > 0 ? [replacing] : [],
   });
-  for (const { file, from } of unapplied) {
-    throw new Error(`the mutant is out of date: ${file} must hold this text exactly once: ${from}`);
-  }
-  const module = { exports: {} };
-  const load = compileFunction(outputFiles[0]?.text ?? '', ['module', 'require'], { filename: 'simulator.js' });
-  load(module, createRequire(import.meta.url));
-  return module.exports as Simulator;
-}
-
-function editing(unapplied: Set<Edit>): Plugin {
-  return {
-    name: 'mutant',
-    setup({ onLoad }): void {
-      onLoad({ filter: /[\\/]src[\\/].*\.ts$/ }, ({ path }) => {
-        const edits = [...unapplied].filter(({ file }) => file === relative(ROOT, path).replaceAll(sep, '/'));
-        if (edits.length === 0) return undefined;
-        let contents = readFileSync(path, 'utf8');
-        for (const edit of edits) {
-          const parts = contents.split(edit.from);
-          if (parts.length === 2) unapplied.delete(edit);
-          contents = parts.join(edit.to);
-        }
-        return { contents, loader: 'ts' };
-      });
-    },
-  };
+  return outputFiles[0]?.text ?? '';
 }

@@ -107,8 +107,10 @@ process.stdout.on('error', () => process.exit());
 try {
   const args = readArguments(process.argv.slice(2));
   // A transcript may wait for its reader.
-  if (!args.transcript) beginRun = startWatchdog();
+  if (!args.transcript && !args.mutate) beginRun = startWatchdog();
   if (args.help) console.log(USAGE);
+  // The compiler takes a moment to load, and nothing else needs it.
+  else if (args.mutate) await (await import('./mutation/score.js')).scoreMutants({ ...args, count: args.mutate });
   else process.exitCode = (await (args.mutant === 'all' ? runAllMutants(args) : runOnce(args))) ? 0 : 1;
 } catch (error) {
   console.error(`sim: ${(error as Error).message}`);

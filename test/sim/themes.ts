@@ -134,6 +134,7 @@ export const THEMES: Record<string, Theme> = {
     hasObserver: true,
     ticks: [4, 8],
   },
+  'waiter-deleted': { weight: 3, faults: ['waiter-deleted'], chains: [1], chainLength: 1 },
   closing: { weight: 2, faults: ['closed-behind-writes', 'closed'], chains: [1, 2] },
   load: { weight: 4, faults: ['reads-flood', 'writes-flood', 'jobs-back-to-back', 'hiccup'], chains: [1] },
   swelling: { weight: 2, faults: ['reads-swell'], chains: [1], chainLength: 1 },

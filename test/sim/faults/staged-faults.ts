@@ -1,9 +1,10 @@
 // Faults that need a quiet lock and a caller at just the right moment. They bring their own, once most work is done.
 import { ignore } from '../../../src/client/callbacks.js';
-import { remove } from '../../../src/protocol/operations.js';
+import { remove, setData } from '../../../src/protocol/operations.js';
 import { ANY_VERSION } from '../../../src/protocol/records.js';
 import { EventType, type Outcome, parentOf } from '../model/tree.js';
 import { OPERATOR, T } from '../world.js';
+import { hold } from './link-faults.js';
 import { deleteDirectories, hasQuorum, nodeOfVictim, refuseDeletes } from './outside-faults.js';
 import { askLater, type Fault, QUIET_MS } from './strike.js';
 
@@ -23,6 +24,31 @@ export const STAGED_FAULTS: Record<string, Fault> = {
       if (rival && world.chance(0.6)) askLater(scene, rival, QUIET_MS + 100, { workMs: 1 });
       world.clock.after(QUIET_MS + 60, () => victim.machine.loop.pause(durationMs));
       return QUIET_MS + 60 + durationMs;
+    },
+  },
+
+  /**
+   * A waiter loses its node before its turn, and those ahead of it take no time. A write may first have spent its watch,
+   * and its client may read of that only together with the holder's release.
+   */
+  'waiter-deleted': {
+    disturbs: 'all',
+    weight: 0.5,
+    strike(scene) {
+      const { world, victim } = scene;
+      const rival = world.clients.find((client) => client !== victim);
+      if (!rival) return null;
+      askLater(scene, rival, QUIET_MS, { workMs: 100 });
+      for (let count = 0; count < 3; count++) askLater(scene, victim, QUIET_MS + 40, { workMs: world.random.int(2) });
+      world.clock.after(QUIET_MS + 80, () => {
+        const path = nodeOfVictim(scene);
+        if (!path?.includes('/locks/') || !hasQuorum(world)) return;
+        const fields = { path, version: ANY_VERSION, data: Buffer.from('__REVOKE__') };
+        if (world.chance(0.7)) world.ensemble.submit(OPERATOR, setData.opcode, fields);
+        world.ensemble.submit(OPERATOR, remove.opcode, fields);
+        if (world.chance(0.7)) hold(scene, [victim.machine.route.toClient], 70);
+      });
+      return QUIET_MS + 150;
     },
   },
 

@@ -19,7 +19,7 @@ export type { Grant } from './recipes/grant.js';
 export type { LingerOptions } from './recipes/linger/options.js';
 export { Lock, type LockOptions } from './recipes/lock.js';
 export type { Lockable } from './recipes/lockable.js';
-export { type Mirror, mirror } from './recipes/mirror/mirror.js';
+export { type Mirror, type MirrorOptions, mirror } from './recipes/mirror/mirror.js';
 export type { MirrorChange } from './recipes/mirror/node-tree.js';
 export { type MultiGrant, MultiLock } from './recipes/multi-lock.js';
 export { OwnerLock, type OwnerLockOptions } from './recipes/owner/owner-lock.js';

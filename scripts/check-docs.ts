@@ -38,7 +38,7 @@ function checkLinks(page: string): string[] {
 }
 
 async function flagsOf(subcommand: string): Promise<string[] | undefined> {
-  const file = [`${subcommand}.ts`, `${subcommand}/command.ts`]
+  const file = [`${subcommand}.ts`, `${subcommand}/command.ts`, `nodes/${subcommand}.ts`]
     .map((name) => join(ROOT, 'src/cli', name))
     .find(existsSync);
   const command: Command | undefined = file && (await import(file)).command;

@@ -110,7 +110,7 @@ async function hasRoot(zk: ZooKeeper, signal: AbortSignal | undefined): Promise<
   }
 }
 
-/** Repeats requests that are safe to repeat when their connection drops, unless they seem to be what drops it. */
+/** For requests that are safe to repeat. The client repeats only lost reads, and nothing that a server has throttled. */
 export async function retrying<Result>(requests: () => Promise<Result>): Promise<Result> {
   for (let attempt = 1; ; attempt++) {
     try {

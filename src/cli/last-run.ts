@@ -75,6 +75,7 @@ export class LastRun {
     } catch {
       // Refused below, like any other data that is not ours to overwrite.
     }
-    throw new Error(`${this.#path} holds something other than the record of a run: delete it, or use another PATH`);
+    const cure = 'delete it with "zk-baton rm", or use another PATH';
+    throw new Error(`${this.#path} holds something other than the record of a run: ${cure}`);
   }
 }

@@ -9,6 +9,12 @@ const COMMANDS = new Map<string, () => Promise<{ command: Command }>>([
   ['lock', () => import('./lock.js')],
   ['queue', () => import('./queue/command.js')],
   ['break', () => import('./break/command.js')],
+  ['ls', () => import('./nodes/ls.js')],
+  ['get', () => import('./nodes/get.js')],
+  ['set', () => import('./nodes/set.js')],
+  ['mkdir', () => import('./nodes/mkdir.js')],
+  ['rm', () => import('./nodes/rm.js')],
+  ['watch', () => import('./nodes/watch.js')],
   ['bench', () => import('./bench/command.js')],
   ['trace', () => import('./trace/command.js')],
 ]);
@@ -19,6 +25,12 @@ Commands:
   lock PATH -- COMMAND...   Run a command while holding a lock
   queue PATH                Show who holds a lock and who waits
   break PATH --token N      Remove a holder that hangs
+  ls [PATH]                 List a node's children
+  get PATH                  Print a node's data
+  set PATH DATA             Write a node's data, and create the node if need be
+  mkdir PATH...             Create nodes, their parents and the chroot
+  rm PATH...                Delete nodes
+  watch PATH                Print each change to a node
   bench                     Measure lock handoff on your ensemble
   trace                     Print every frame between clients and a server
 
@@ -38,7 +50,7 @@ async function main([name, ...args]: string[]): Promise<number> {
     const load = COMMANDS.get(name ?? '');
     if (!load) {
       const fault = name === undefined || name.startsWith('-') ? 'a command comes first' : `unknown command "${name}"`;
-      throw new UsageError(`${fault}: use lock, queue, break, bench or trace`);
+      throw new UsageError(`${fault}: use one of ${[...COMMANDS.keys()].join(', ')}`);
     }
     const { command } = await load();
     // What follows "--" belongs to another program.

@@ -4,6 +4,12 @@ import { makeCertificates } from '../../rig/certificates.js';
 import { command as breakLock } from '../../src/cli/break/command.js';
 import { parseDuration, parseTime, UsageError } from '../../src/cli/command.js';
 import { command as lock } from '../../src/cli/lock.js';
+import { command as get } from '../../src/cli/nodes/get.js';
+import { command as ls } from '../../src/cli/nodes/ls.js';
+import { command as mkdir } from '../../src/cli/nodes/mkdir.js';
+import { command as rm } from '../../src/cli/nodes/rm.js';
+import { command as set } from '../../src/cli/nodes/set.js';
+import { command as watch } from '../../src/cli/nodes/watch.js';
 import { command as queue } from '../../src/cli/queue/command.js';
 import { command as trace } from '../../src/cli/trace/command.js';
 import { digestId } from '../../src/index.js';
@@ -24,7 +30,7 @@ test('--version and --help answer on stdout, and a wrong command is one line on 
 
 test('each help has an example and exit codes, and the manual has each of its flags', () => {
   const manual = readFileSync('docs/cli.md', 'utf8');
-  for (const { help } of [lock, queue, breakLock, trace]) {
+  for (const { help } of [lock, queue, breakLock, trace, ls, get, set, mkdir, rm, watch]) {
     expect(help).toMatch(/Exit status:.*Example:\n {2}zk-baton /s);
     for (const [flag] of help.matchAll(/--[a-z-]+/g)) expect(manual).toContain(`\`${flag}`);
   }
@@ -40,6 +46,10 @@ test.each([
   [lock, '/a --shared --skip-within 1h -- true', '--shared or --skip-within, not both'],
   [lock, '/a --skip-within 60 -- true', '--skip-within needs a unit'],
   [lock, '/ --skip-within 1h -- true', 'PATH cannot be "/"'],
+  [lock, '/a --max-time 0 -- true', '--max-time must be above 0'],
+  [get, '', 'give the PATH'],
+  [set, '/a two words', 'unexpected argument "words"'],
+  [set, '/a x --version one', '--version takes a whole number'],
   [breakLock, '/a', "give the holder's token"],
   [breakLock, '/a --token 1e3', '--token takes a whole number'],
   [breakLock, '/a --token 1 --permits 0', '--permits takes a whole number'],
@@ -51,7 +61,9 @@ test.each([
   [queue, '/a --tls-cert package.json', 'cannot use --tls-cert'],
   [trace, '--listen 70000', '--listen takes PORT'],
 ])('wrong usage is refused with its cause (%#)', async (command, line, cause) => {
-  const error = await command.run(['--server', rig.server.address, ...line.split(' ')]).catch((thrown) => thrown);
+  const error = await command
+    .run(['--server', rig.server.address, ...line.split(' ').filter(Boolean)])
+    .catch((thrown) => thrown);
   expect(error).toBeInstanceOf(UsageError);
   expect(error.message).toMatch(cause);
 });

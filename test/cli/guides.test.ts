@@ -110,3 +110,14 @@ test("the examples of the command's manual run their programs", async () => {
     stdout: expect.stringMatching(/^.\/backup.sh\n.\/deploy.sh production\n.\/report.sh\n.\/migrate --fence \d+\n$/),
   });
 });
+
+test("the manual's session with nodes prints what it shows", async () => {
+  const { path: chroot } = await (await rig.connect()).create(freshPath());
+  const session = codeOf('cli', 'console').find((block) => block.startsWith('$ zk-baton mkdir'));
+  const script = session.match(/(?<=^\$ ).*/gm).join('\n');
+  expect(await launch(['sh', '-ec', script], { PATH, ZK_CONNECT: rig.server.address + chroot }).ended).toEqual({
+    code: 0,
+    stdout: session.replace(/^\$ .*\n?/gm, ''),
+    stderr: '',
+  });
+});

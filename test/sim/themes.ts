@@ -117,7 +117,7 @@ export const THEMES: Record<string, Theme> = {
   observer: { weight: 2, faults: ['observer-starved-idle'], chains: [1], hasObserver: true },
   'news-cut-off': { weight: 4, faults: ['cut-before-news'], chains: [1], chainLength: 1 },
   'news-held-up': { weight: 3, faults: ['cut-before-news'], chains: [1], chainLength: 1, hasObserver: true },
-  'worst-tick': { weight: 0, faults: ['cut-before-news'], chains: [1], chainLength: 1, hasObserver: true, ticks: [2] },
+  'worst-tick': { weight: 3, faults: ['cut-before-news'], chains: [1], chainLength: 1, hasObserver: true, ticks: [2] },
   deposed: { weight: 3, faults: ['leader-deposed'], chains: [1], chainLength: 1 },
   outage: { weight: 5, faults: ['brief-outage'], chains: [1], chainLength: 1 },
   'one-address': { weight: 0, faults: ['server-dark'], chains: [1], chainLength: 1, hasOneAddress: true },

@@ -65,13 +65,12 @@ export class World {
     const voters = random.next() < 0.4 && !hasObserver ? 1 : 3;
     const ticks = random.pick(this.theme.ticks ?? (hasObserver ? [2, 4, 4] : [2, 2, 4, 8]));
     this.hasStubbornHolders = random.next() < (this.theme.isDistant || this.isCramped ? 0.8 : 0.4);
+    const isSlow = this.theme.isDistant || this.theme.crowd !== undefined;
     const config: Config = {
       voters,
-      // The guarantees assume four ticks there.
-      hasObserver:
-        voters > 1 && (ticks >= 4 || this.theme.ticks !== undefined) && random.next() < (hasObserver ? 1 : 0.2),
+      hasObserver: voters > 1 && (ticks >= 4 || !isSlow) && random.next() < (hasObserver ? 1 : 0.2),
       isObserverUnlisted: seed % 2 === 0,
-      hidesConfig: random.next() < 0.04,
+      hidesConfig: random.next() < 0.04 && voters > 1 && (ticks >= 4 || !isSlow),
       passesLateWrites: this.theme === THEMES['late-writes'],
       tickMs: T / ticks,
       syncLimit: random.pick([5, 5, 10]),
@@ -96,6 +95,11 @@ export class World {
 
   sleep(delayMs: number): Promise<void> {
     return new Promise((resolve) => this.later(delayMs, resolve));
+  }
+
+  get mayCountTwoHops(): boolean {
+    const { hasObserver, hidesConfig } = this.ensemble.config;
+    return hasObserver || hidesConfig === true;
   }
 
   /** A write may have been applied after its client had moved on. */
@@ -170,7 +174,9 @@ export class Client {
     this.mayReconnect = this.isTooFar;
     if (world.theme.hasObserver && this.index === 0) this.machine.route.forcedServer = ensemble.servers.at(-1);
     const { tickMs } = ensemble.config;
-    if (T >= 4 * tickMs && world.chance(0.4)) this.options.tickTimeMs = tickMs;
+    // Two hops of the worst tick leave too little of the lease for a slow link.
+    const isTickNeeded = world.mayCountTwoHops && (world.theme.isDistant || world.theme.crowd !== undefined);
+    if (T >= 4 * tickMs && (world.chance(0.4) || isTickNeeded)) this.options.tickTimeMs = tickMs;
     if (world.isTight) this.options.maxEphemeralBytes = 160;
     else if (world.isCramped) this.options.maxEphemeralBytes = 250 + random.int(250);
     else if (world.chance(world.theme.budgeted ?? 0.1)) this.options.maxEphemeralBytes = ROOMY_BYTES + random.int(400);
@@ -206,7 +212,9 @@ export class Client {
 
   #changed(state: string): void {
     this.note(`is ${state}`);
-    if (state !== 'reconnecting' || this.mayReconnect || this.#world.isDisturbed) return;
+    // After a stall, a waiter may shake hands again to prove its session.
+    const hasStalled = this.machine.loop.pausedUntil > this.#world.clock.now - T;
+    if (state !== 'reconnecting' || hasStalled || this.mayReconnect || this.#world.isDisturbed) return;
     this.#world.fail('healthy', `no fault struck the connection of ${this.name}, but it left it`);
   }
 

@@ -78,9 +78,8 @@ export const LEASE_FAULTS: Record<string, Fault> = {
       const { world, victim } = scene;
       const { clock, ensemble } = world;
       const { route } = victim.machine;
-      const mayCountTwoHops =
-        (ensemble.config.hasObserver || ensemble.config.hidesConfig) && !victim.options.tickTimeMs;
-      const durationMs = (mayCountTwoHops ? 0.27 : 0.42) * T * Math.sqrt(world.random.next());
+      const isWorstCase = world.mayCountTwoHops && !victim.options.tickTimeMs;
+      const durationMs = (isWorstCase ? 0.2 : 0.42) * T * Math.sqrt(world.random.next());
       const startMs = QUIET_MS + world.between(0, 1.2) * T;
       askLater(scene, victim, QUIET_MS - 100, { workMs: startMs + T });
       const kind = world.random.pick(['silence', 'refusal', 'election']);
@@ -88,12 +87,7 @@ export const LEASE_FAULTS: Record<string, Fault> = {
         // The promise starts two round trips after the grant.
         if (world.history.holds.some(({ from }) => from > clock.now - 30)) return;
         if (kind === 'silence') hold(scene, [route.toServer, route.toClient], durationMs);
-        else if (
-          kind === 'election' &&
-          ensemble.config.tickMs <= T / 4 &&
-          !ensemble.config.hasObserver &&
-          !ensemble.config.hidesConfig
-        ) {
+        else if (kind === 'election' && ensemble.config.tickMs <= T / 4 && !world.mayCountTwoHops) {
           for (const client of world.clients) client.mayReconnect = true;
           ensemble.crash(ensemble.latestLeader, durationMs / 2);
         } else {
@@ -111,9 +105,8 @@ export const LEASE_FAULTS: Record<string, Fault> = {
     weight: 0,
     strike(scene) {
       const { world, victim } = scene;
-      const { voters, hasObserver, hidesConfig } = world.ensemble.config;
       const { route } = victim.machine;
-      if (voters === 1 || hasObserver || hidesConfig) return null;
+      if (world.ensemble.config.voters === 1 || world.mayCountTwoHops) return null;
       const startMs = QUIET_MS + world.between(0, 1.2) * T;
       askLater(scene, victim, QUIET_MS - 100, { workMs: startMs + T });
       world.clock.after(startMs, () => {

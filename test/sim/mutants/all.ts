@@ -1,10 +1,12 @@
 import { ENGINE_MUTANTS } from './engine.js';
 import { LEASE_MUTANTS } from './lease.js';
 import type { Mutant } from './mutant.js';
+import { NESTING_MUTANTS } from './nesting.js';
 import { REQUESTS_MUTANTS } from './requests.js';
 
 export const MUTANTS: Record<string, Mutant> = {
   ...LEASE_MUTANTS,
   ...REQUESTS_MUTANTS,
   ...ENGINE_MUTANTS,
+  ...NESTING_MUTANTS,
 };

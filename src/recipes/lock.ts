@@ -40,6 +40,9 @@ export class Lock extends Lockable {
     const link = linkOf(zk);
     const directory = link.chroot.resolve(path);
     const { key } = options;
+    if (key === undefined && 'key' in options) {
+      throw new TypeError('key is undefined, which would take another lock; for the lock without a key, leave it out');
+    }
     const times = lingerTimesOf(options.linger);
     if (times && key !== undefined) throw new TypeError('a keyed lock cannot linger: give key or linger, not both');
     const rule = ruleOf(layoutOf(path, options), options, times ? 'lingering' : 'exclusive');

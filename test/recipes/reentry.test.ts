@@ -1,16 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { Lock } from '../../src/index.js';
 import { aborted, childrenOf, freshPath, settle, track, useServer } from '../support/fixture.js';
+import { latch } from './every-lock.js';
 
 const rig = useServer();
-
-function latch() {
-  let open: () => void;
-  const opened = new Promise<void>((resolve) => {
-    open = resolve;
-  });
-  return Object.assign(opened, { open });
-}
 
 describe.each([{}, { key: 'k' }, { linger: true }])('a reentrant Lock with %j', (extra) => {
   async function scene() {

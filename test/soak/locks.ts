@@ -111,5 +111,6 @@ export const CONTAINERS = [
 ].map((name) => `/soak/${name}`);
 
 export async function readQueue(zk: ZooKeeper, { queue }: SoakLock): Promise<Contender[]> {
-  return queue ? new Lock(zk, queue.path, { key: queue.key }).contenders() : [];
+  if (!queue) return [];
+  return new Lock(zk, queue.path, queue.key === undefined ? {} : { key: queue.key }).contenders();
 }

@@ -1,6 +1,6 @@
 import { type CallOptions, checkTimeout } from '../client/api/arguments.js';
 import { ignore, onAbort, soon } from '../client/callbacks.js';
-import { CLOSED, type Failure, rejectionWith, toError, ZooKeeperError } from '../client/errors.js';
+import { CLOSED, type Failure, READ_ONLY, rejectionWith, toError, ZooKeeperError } from '../client/errors.js';
 import type { Link, LinkObserver } from '../client/link.js';
 import type { Timer } from '../client/session/host.js';
 import type { GiveUp, Grant, Holder } from './grant.js';
@@ -20,11 +20,6 @@ export interface AcquireOptions extends CallOptions {
 }
 
 export type Call = 'acquire' | 'tryAcquire' | 'withLock';
-
-const READ_ONLY: Failure = {
-  code: 'NOT_READ_ONLY',
-  reason: 'a client with the option readOnly cannot take a lock; connect another without it',
-};
 
 /** Stands in for a caller that left just as its turn came. */
 const NOBODY: Holder = { isLost: false, lose: ignore };

@@ -1,3 +1,6 @@
+import type { CallOptions, Data } from '../client/api/arguments.js';
+import type { MultiOperation } from '../client/api/transactions.js';
+import type { Change, UpdateOptions } from '../client/commits/writes.js';
 import type { Failure } from '../client/errors.js';
 import type { Link } from '../client/link.js';
 import type { RequeueReason } from './lock-report.js';
@@ -12,7 +15,21 @@ export interface Grant extends AsyncDisposable {
   readonly held: boolean;
   /** Aborts with a LOCK_LOST error when the grant is lost or its holder should step down. A release does not abort it. */
   readonly signal: AbortSignal;
-  /** Repeatable, and never rejects. A lost grant must be released too: until then its node may keep others out. */
+  /**
+   * As `zk.commit`, but applied only while the grant's nodes stand. Otherwise, or after the release, it fails with
+   * LOCK_LOST and changes nothing. The server decides, not `held`: work that was told to stop can write a last checkpoint.
+   */
+  commit(operations: readonly MultiOperation[], options?: CallOptions): Promise<void>;
+  /** As `zk.update`, and fenced like `commit`. A release does not wait for `change`: the update then fails with LOCK_LOST. */
+  update<Result extends Data | undefined>(
+    path: string,
+    change: Change<Result>,
+    options?: UpdateOptions,
+  ): Promise<Result>;
+  /**
+   * Repeatable, and never rejects. While connected, it first waits for the grant's commits that are under way.
+   * A lost grant must be released too: until then its node may keep others out.
+   */
   release(): Promise<void>;
 }
 

@@ -1,5 +1,9 @@
-import { soon } from '../client/callbacks.js';
+import type { CallOptions, Data } from '../client/api/arguments.js';
+import type { MultiOperation } from '../client/api/transactions.js';
+import { ignore, soon } from '../client/callbacks.js';
+import type { Change, UpdateOptions } from '../client/commits/writes.js';
 import { toError, ZooKeeperError } from '../client/errors.js';
+import { FencedWrites } from './fenced-writes.js';
 import { type Grant, LOSS } from './grant.js';
 import type { Holding, Sharer, Stop } from './holding.js';
 import type { LockReport } from './lock-report.js';
@@ -23,6 +27,7 @@ export class LeasedGrant implements Grant, Sharer {
   #released: Promise<void> | undefined;
   /** Made on demand: most holders never ask for it, and it costs more than the rest of a handoff. */
   #controller: AbortController | undefined;
+  #writes: FencedWrites | undefined;
 
   /** `path` is the user's. */
   constructor(holding: Holding, report: LockReport, path: string, place: Place | undefined) {
@@ -71,8 +76,23 @@ export class LeasedGrant implements Grant, Sharer {
     return this.#loss;
   }
 
+  commit(operations: readonly MultiOperation[], options?: CallOptions): Promise<void> {
+    return this.#fenced().commit(operations, options);
+  }
+
+  update<Result extends Data | undefined>(
+    path: string,
+    change: Change<Result>,
+    options?: UpdateOptions,
+  ): Promise<Result> {
+    return this.#fenced().update(path, change, options);
+  }
+
   release(): Promise<void> {
-    this.#released ??= new Promise((resolve) => this.#leave(resolve));
+    this.#released ??= new Promise((resolve) => {
+      if (this.#writes) this.#writes.close(() => this.#leave(resolve));
+      else this.#leave(resolve);
+    });
     return this.#released;
   }
 
@@ -93,6 +113,23 @@ export class LeasedGrant implements Grant, Sharer {
     }
     // A close takes the node with it, and few callers release afterwards.
     if (this.#holding.terms.link.closedBy) this.#report.released(path, token, this.#report.lapMs(), undefined);
+  }
+
+  /** Each grant has its own, since a nested or lingering turn ends while its node stays. All the nodes are checked. */
+  #fenced(): FencedWrites {
+    if (!this.#writes) {
+      const { terms, sessionId, paths, token } = this.#holding;
+      const { nameCanReturn = false, markerIn } = terms.traits;
+      this.#writes = new FencedWrites(terms.link, {
+        sessionId,
+        paths,
+        token,
+        nameCanReturn,
+        marker: markerIn?.(sessionId),
+      });
+      if (this.#released) this.#writes.close(ignore);
+    }
+    return this.#writes;
   }
 
   #leave(resolve: () => void): void {

@@ -1,6 +1,7 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { onTestFinished } from 'vitest';
 import { Lock, MultiLock, OwnerLock, ReadWriteLock, Semaphore } from '../../src/index.js';
+import { track } from '../support/fixture.js';
 
 /** Each kind of lock that has one holder at a time, for `describe.each`. Only an OwnerLock heeds `owner`. */
 export const EXCLUSIVE_LOCKS = [
@@ -42,4 +43,12 @@ export function racyCounter(zk) {
     },
   };
   return counter;
+}
+
+/** Starts a withLock. Resolves once its callback runs, with its grant, and with `finish` to let the callback return. */
+export function occupy(lock, options?) {
+  const finished = latch();
+  return new Promise((resolve) => {
+    const call = track(lock.withLock((grant) => resolve({ grant, call, finish: finished.open }) ?? finished, options));
+  });
 }

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { OwnerLock } from '../../src/index.js';
 import { aborted, freshPath, settle, track, useServer } from '../support/fixture.js';
-import { latch, racyCounter } from './every-lock.js';
+import { occupy, racyCounter } from './every-lock.js';
 
 const rig = useServer();
 
@@ -10,14 +10,6 @@ async function scene() {
   const path = `${freshPath()}/job`;
   const open = (taskId = 1, client = zk) => new OwnerLock(client, path, { taskId });
   return { zk, path, open, lock: open() };
-}
-
-/** Resolves once a callback runs, with its grant, and with `finish` to let it return. */
-function occupy(lock) {
-  const finished = latch();
-  return new Promise((resolve) => {
-    const call = track(lock.withLock((grant) => resolve({ grant, call, finish: finished.open }) ?? finished));
-  });
 }
 
 test('ten callbacks of one identity take turns in order, through any lock object, and nested ones enter', async () => {

@@ -2,7 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { Election, Lock, MultiLock, ReadWriteLock } from '../../src/index.js';
 import { childrenOf, freshPath, isWork, settle, track, untilChildren, useServer } from '../support/fixture.js';
-import { EXCLUSIVE_LOCKS, messagesOf } from './every-lock.js';
+import { EXCLUSIVE_LOCKS, messagesOf, occupy } from './every-lock.js';
 
 const rig = useServer();
 
@@ -39,34 +39,39 @@ test('one signal rejects a writer and the readers behind it', async () => {
   await untilChildren(zk, path, 1);
 });
 
-describe.each(EXCLUSIVE_LOCKS)('a %s', (name, open) => {
-  test.each(['behind', 'within'])('that an earlier abort listener frees skips the aborted caller %s', async (where) => {
-    const zk = await rig.connect();
-    const path = freshPath();
-    const outer = await open(zk, path).acquire();
-    const within = where === 'within' ? outer : undefined;
-    const blocker = within ? await new Promise((resolve) => hold(open(zk, path), within, resolve)) : outer;
+describe.each(EXCLUSIVE_LOCKS)('a %s that an earlier abort listener frees', (_name, open) => {
+  async function expectSkipped(zk, blocker, ask) {
     const stop = new AbortController();
     stop.signal.addEventListener('abort', (event) => {
       void blocker.release();
       event.stopImmediatePropagation();
     });
     const [grants, failures] = [messagesOf('grant'), messagesOf('fail')];
-    const lock = open(zk, path, within ? 'me' : 'next');
-    const options = { within, signal: stop.signal };
-    const call = track(within && name === 'OwnerLock' ? lock.withLock(() => {}, options) : lock.acquire(options));
+    const call = track(ask(stop.signal));
     await settle(zk);
     stop.abort();
     await expectAborted([call], stop.signal);
     expect([grants.length, failures.length]).toEqual([0, 1]);
-    await outer.release();
+  }
+
+  test('is not granted to the aborted caller behind, and goes to the next', async () => {
+    const zk = await rig.connect();
+    const path = freshPath();
+    await expectSkipped(zk, await open(zk, path).acquire(), (signal) => open(zk, path, 'next').acquire({ signal }));
     await open(await rig.connect(), path, 'rival').acquire();
   });
 
-  /** An OwnerLock's nested calls take turns only as callbacks. */
-  function hold(lock, within, onHeld) {
-    void lock.withLock((grant) => new Promise(() => onHeld(grant)), { within });
-  }
+  test('is not granted to the aborted nested caller, which then keeps no node', async () => {
+    const zk = await rig.connect();
+    const path = freshPath();
+    const lock = open(zk, path);
+    const within = await lock.acquire();
+    const { grant, finish } = await occupy(lock, { within });
+    await expectSkipped(zk, grant, (signal) => lock.withLock(() => {}, { within, signal }));
+    finish();
+    await within.release();
+    await open(await rig.connect(), path, 'rival').acquire();
+  });
 });
 
 test('a key that is undefined is a TypeError, where it would take the lock without a key', async () => {

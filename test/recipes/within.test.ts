@@ -16,10 +16,9 @@ describe.each(EXCLUSIVE_LOCKS)('within a %s', (_name, open) => {
     const { zk, lock, twin, rival } = await scene();
     const outer = await lock.acquire();
     const within = { within: outer };
-    for (const inner of [await twin.acquire(within)]) {
-      expect([inner.path, inner.paths, inner.token]).toEqual([outer.path, outer.paths, outer.token]);
-      await inner.release();
-    }
+    const inner = await twin.acquire(within);
+    expect([inner.path, inner.paths, inner.token]).toEqual([outer.path, outer.paths, outer.token]);
+    await inner.release();
     const counter = racyCounter(zk);
     const addDeeper = (grant) => twin.withLock(counter.add, { within: grant });
     await Promise.all([counter.add, addDeeper, counter.add].map((work) => lock.withLock(work, within)));
@@ -216,7 +215,7 @@ test('ten thousand nested calls, side by side or each in the last, need no deep 
 
 test('within must be a grant', async () => {
   const lock = new Lock(await rig.connect(), freshPath());
-  for (const within of [lock.acquire(), lock, null, true]) {
+  for (const within of [Promise.resolve(), lock, null, true]) {
     await expect(lock.acquire({ within })).rejects.toThrow(/within must be a grant, not/);
   }
 });

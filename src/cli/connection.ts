@@ -1,12 +1,11 @@
-// The flags that say how to reach the server. No flag takes a secret: any user of the machine can read a command line.
-import { readFileSync } from 'node:fs';
-import { createSecureContext, type ConnectionOptions as TlsOptions } from 'node:tls';
+// The flags that say how to reach the server.
 import type { ZooKeeper } from '../client/api/zookeeper.js';
 import { connect } from '../client/connect.js';
 import { parseConnectString } from '../client/connect-string.js';
 import { hasCode, isTransientError, toError } from '../client/errors.js';
 import type { ConnectOptions } from '../client/options.js';
 import { blameUsage, type FlagValues, parsePositiveDuration, UsageError } from './command.js';
+import { type Credentials, readCredentials } from './credentials.js';
 
 export const SERVER_FLAGS = {
   server: { type: 'string' },
@@ -37,8 +36,6 @@ export const CONNECTION_HELP = `${SERVER_HELP}
   --digest-file FILE       user:password for digest auth (default: $ZK_DIGEST)
   --sasl-file FILE         user:password for SASL (default: $ZK_SASL)`;
 
-export const SECRET_VARIABLES = ['ZK_DIGEST', 'ZK_SASL', 'ZK_TLS_PASSPHRASE'];
-
 /** Enough to hide the round trip, and far below the thousand at which a server stops reading from all its clients. */
 export const MAX_IN_FLIGHT = 128;
 
@@ -46,25 +43,26 @@ type Values = FlagValues<typeof CONNECTION_FLAGS>;
 
 export interface Connection {
   readonly server: string;
+  /** With the credentials as they were at the start. */
   readonly options: ConnectOptions;
+  readonly credentials: Credentials;
 }
 
-/** Reads each file once, since it may be a pipe. */
 export function readConnection(values: Values): Connection {
   const server = values.server ?? process.env.ZK_CONNECT;
   if (!server?.trim()) throw new UsageError('no server: give --server HOST:PORT or set ZK_CONNECT');
   if (/^[^/]*@|:[^/]*@/.test(server)) {
     throw new UsageError('the server address cannot hold credentials: use ZK_DIGEST or ZK_SASL');
   }
-  const digest = readCredentials(values, 'digest-file', 'ZK_DIGEST');
+  const credentials = readCredentials(values);
   const options = {
     sessionTimeoutMs: parsePositiveDuration('--session-timeout', values['session-timeout']),
     connectTimeoutMs: parsePositiveDuration('--connect-timeout', values['connect-timeout']),
-    auth: digest && [{ scheme: 'digest', credentials: `${digest.username}:${digest.password}` }],
-    sasl: readCredentials(values, 'sasl-file', 'ZK_SASL'),
-    tls: readTls(values),
+    auth: credentials.auth?.(),
+    sasl: credentials.sasl?.(),
+    tls: credentials.tls?.(),
   };
-  return { server, options };
+  return { server, options, credentials };
 }
 
 export function openWithoutChrootCheck({ server, options }: Connection, signal?: AbortSignal): Promise<ZooKeeper> {
@@ -118,39 +116,5 @@ export async function retrying<Result>(requests: () => Promise<Result>): Promise
     } catch (error) {
       if (attempt === 4 || !isTransientError(error) || hasCode(error, 'CONNECT_FAILED')) throw error;
     }
-  }
-}
-
-function readCredentials(values: Values, flag: 'digest-file' | 'sasl-file', variable: string): ConnectOptions['sasl'] {
-  const text = readFile(values, flag) ?? (process.env[variable] || undefined);
-  if (text === undefined) return undefined;
-  // Editors add a byte order mark and line ends. Spaces may be part of a password.
-  const [, username, password] = /^\uFEFF?([^:\r\n]+):([^\r\n]*)[\r\n]*$/.exec(text) ?? [];
-  if (username !== undefined && password !== undefined) return { username, password };
-  throw new UsageError(`${values[flag] === undefined ? variable : `--${flag}`} must hold one line, user:password`);
-}
-
-function readTls(values: Values): TlsOptions | undefined {
-  const [ca, cert, key] = (['tls-ca', 'tls-cert', 'tls-key'] as const).map((flag) => readFile(values, flag));
-  if (!values.tls && (ca ?? cert ?? key) === undefined) return undefined;
-  if (ca !== undefined && !ca.includes('CERTIFICATE-----')) throw new UsageError('--tls-ca holds no PEM certificate');
-  if (key !== undefined && cert === undefined) throw new UsageError('--tls-key needs --tls-cert');
-  // One PEM file often holds both the certificate and its key.
-  const tls = { ca, cert, key: key ?? cert, passphrase: process.env.ZK_TLS_PASSPHRASE };
-  try {
-    createSecureContext(tls);
-    return tls;
-  } catch (error) {
-    throw new UsageError(`cannot use --tls-cert, --tls-key or ZK_TLS_PASSPHRASE: ${(error as Error).message}`);
-  }
-}
-
-function readFile(values: Values, flag: Exclude<keyof Values, 'tls'>): string | undefined {
-  const path = values[flag];
-  try {
-    return path === undefined ? undefined : readFileSync(path, 'utf8');
-  } catch (error) {
-    // Without the path, in case it is the secret itself, typed in the wrong place.
-    throw new UsageError(`cannot read the file given to --${flag}: ${(error as Error).message.split(',')[0]}`);
   }
 }

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { getSystemErrorMap } from 'node:util';
 import type { Grant } from '../recipes/grant.js';
 import { Exit, exitCodeOfSignal } from './command.js';
-import { SECRET_VARIABLES } from './connection.js';
+import { SECRET_VARIABLES } from './credentials.js';
 import { inheritedDescriptors } from './inherited.js';
 import { ProcessTree, send } from './process-tree.js';
 import { warn } from './terminal.js';

@@ -59,6 +59,7 @@ test.each([
   [queue, '/a --digest-file bob:secret', /--digest-file: ENOENT: no such file or directory$/],
   [queue, '/a --sasl-file package.json', '--sasl-file must hold one line'],
   [queue, '/a --tls-cert package.json', 'cannot use --tls-cert'],
+  [queue, '/a --tls-cert /dev/null', '--tls-cert is an empty file'],
   [trace, '--listen 70000', '--listen takes PORT'],
 ])('wrong usage is refused with its cause (%#)', async (command, line, cause) => {
   const error = await command

@@ -48,6 +48,12 @@ export const READ_ONLY: Failure = {
   reason: 'this client has the option readOnly, so it sends no writes and no syncs',
 };
 
+export const NO_PERSISTENT_WATCHES: Failure = {
+  code: 'UNIMPLEMENTED',
+  reason:
+    'the server has no persistent watches: they need ZooKeeper 3.6, and a watchManagerName other than WatchManagerOptimized',
+};
+
 export function toError({ code, reason, index, cause }: Failure, action: string, path?: string): ZooKeeperError {
   const subject = path === undefined ? action : `${action} ${path}`;
   return new ZooKeeperError(code, `${subject}: ${reason}`, { path, index, cause });

@@ -68,7 +68,7 @@ export async function makeContainer(session: Session, path: string, scope: Scope
   try {
     await makePath(session, path, { acl: OPEN_ACL, isContainer: true }, scope);
   } catch (error) {
-    if (!hasCode(error, 'UNIMPLEMENTED', 'CONNECTION_LOSS')) throw error;
+    if (!hasCode(error, 'UNIMPLEMENTED')) throw error;
     await makePath(session, path, { acl: OPEN_ACL }, scope);
   }
 }
@@ -95,8 +95,21 @@ export async function isThere(session: Session, path: string, scope: Scope): Pro
   }
 }
 
+/** What all the branches of one recursive delete share. */
+interface Felling {
+  readonly session: Session;
+  readonly scope: Scope;
+  /** How many more branches may be worked on side by side, at whatever depth. */
+  spareWorkers: number;
+}
+
 /** Tries the node before its children, so a wrong version is refused while nothing has been deleted. */
-export async function deleteTree(session: Session, path: string, version: number, scope: Scope): Promise<void> {
+export function deleteTree(session: Session, path: string, version: number, scope: Scope): Promise<void> {
+  return deleteBranch({ session, scope, spareWorkers: PARALLEL_DELETES - 1 }, path, version);
+}
+
+async function deleteBranch(felling: Felling, path: string, version: number): Promise<void> {
+  const { session, scope } = felling;
   const here = { ...scope, path: session.chroot.strip(path) };
   for (let passes = 0; ; passes++) {
     try {
@@ -111,17 +124,28 @@ export async function deleteTree(session: Session, path: string, version: number
       throw toError({ code: 'NOT_EMPTY', reason }, 'delete', here.path);
     }
     const listing = await invoke(session, getChildren, { path, watch: false }, here).catch(nullIf('NO_NODE'));
-    const children = listing?.children.map((name) => childOf(path, name)) ?? [];
-    for (let start = 0; start < children.length; start += PARALLEL_DELETES) {
-      const batch = children.slice(start, start + PARALLEL_DELETES);
-      // Every branch finishes before a failure is passed on, so nothing is deleted after the call has settled.
-      const outcomes = await Promise.allSettled(batch.map((child) => deleteTree(session, child, ANY_VERSION, scope)));
-      for (const outcome of outcomes) {
-        if (outcome.status === 'fulfilled' || hasCode(outcome.reason, 'NO_NODE')) continue;
-        if (outcome.reason === scope.signal?.reason) throw outcome.reason;
-        // A branch's stack ends at allSettled, short of the caller.
-        await rejectionWith(outcome.reason);
-      }
-    }
+    await deleteChildren(felling, path, listing?.children ?? []);
   }
+}
+
+/** Every worker finishes before a failure is passed on, so nothing is deleted after the call has settled. */
+async function deleteChildren(felling: Felling, path: string, names: string[]): Promise<void> {
+  const failures: unknown[] = [];
+  const hired: Promise<void>[] = [];
+  const work = async (): Promise<void> => {
+    for (let name = names.pop(); name !== undefined; name = failures.length > 0 ? undefined : names.pop()) {
+      const branch = deleteBranch(felling, childOf(path, name), ANY_VERSION);
+      if (felling.spareWorkers > 0 && names.length > 0) {
+        felling.spareWorkers--;
+        hired.push(work().finally(() => felling.spareWorkers++));
+      }
+      await branch.catch((error: unknown) => hasCode(error, 'NO_NODE') || failures.push(error));
+    }
+  };
+  await work();
+  while (hired.length > 0) await hired.pop();
+  if (failures.length === 0) return;
+  if (failures[0] === felling.scope.signal?.reason) throw failures[0];
+  // A branch's stack ends short of the caller.
+  await rejectionWith(failures[0] as Error);
 }

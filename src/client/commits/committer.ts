@@ -176,7 +176,7 @@ export class Committer implements LinkObserver {
   #answered(commit: Commit, receipt: Receipt, failure: Failure | null): void {
     const receipts = this.#receipts as Receipts;
     if (failure && failure.index === undefined && !UNSENT.includes(failure.code)) {
-      // Such a reply, like one over the receive limit, does not say what the multi did.
+      // Such an error does not say what the multi did.
       commit.lastWord ??= failure;
       this.#decide(commit, receipt);
     } else if (failure?.index === 0) {

@@ -59,6 +59,17 @@ export class Backlog {
     }
   }
 
+  /** As it would be on the wire, or Infinity if it is over `maxRequestBytes`. */
+  readonly sizeOf = ({ op, request }: Call): number => {
+    try {
+      writeRequest(this.#scratch, 0, op, request);
+      return this.#scratch.take().length;
+    } catch (error) {
+      if (error instanceof FrameTooLargeError) return Infinity;
+      throw error;
+    }
+  };
+
   add(call: Call): void {
     // A write that can never be sent is refused now, not after its wait.
     const refusal = call.op.isWrite && this.checkSize(call.op, call.request);

@@ -4,8 +4,8 @@ import type { Failure } from '../errors.js';
 import type { Watch } from '../watches/table.js';
 import type { Instant } from './clock.js';
 
-/** `response` is only meaningful when `failure` is null. */
-export type Done<Response> = (failure: Failure | null, response: Response) => void;
+/** `response` and `zxid`, which is from the reply's header, are only meaningful when `failure` is null. */
+export type Done<Response> = (failure: Failure | null, response: Response, zxid?: bigint) => void;
 
 /**
  * What a request may pass while it waits for room. Requests of one priority keep their order.

@@ -1,6 +1,7 @@
+import { OPERATIONS } from '../../protocol/catalog.js';
 import { serverError } from '../../protocol/error-codes.js';
 import { CHANGE_TYPES, type ChangeType, watcherEvent } from '../../protocol/events.js';
-import { FrameOverLimitError, FrameSplitter } from '../../protocol/frames.js';
+import { FrameSplitter, overLimit } from '../../protocol/frames.js';
 import {
   type ConnectRequest,
   type ConnectResponse,
@@ -8,7 +9,6 @@ import {
   connectResponse,
 } from '../../protocol/handshake.js';
 import { nextXid, replyHeader, writeRequest, Xid } from '../../protocol/headers.js';
-import { getEphemerals } from '../../protocol/operations.js';
 import { ProtocolError, type Reader } from '../../protocol/reader.js';
 import { Writer } from '../../protocol/writer.js';
 import { type Endpoint, formatEndpoint } from '../connect-string.js';
@@ -18,7 +18,7 @@ import type { Settings } from '../options.js';
 import type { Call } from './call.js';
 import { type Instant, now } from './clock.js';
 import type { Host, Wire } from './host.js';
-import { Window } from './window.js';
+import { couldHaveReplyOf, Window } from './window.js';
 
 export interface ConnectionListener {
   handshake?(response: ConnectResponse): void;
@@ -31,9 +31,14 @@ export interface ConnectionListener {
 }
 
 const FLUSH_BYTES = 32 * 1024;
-/** More than an event or a recount has besides its paths. */
+/** More than an event has besides its path. */
 const HEADER_BYTES = 64;
 const UNIMPLEMENTED = -6;
+const NO_AUTH = -102;
+/** So much more of an unfinished frame shows that the server is sending it. Replies to pings do not add up to this. */
+const PROGRESS_BYTES = 512;
+/** A frame that stays unfinished is examined after this many ticks, and again after as many more. */
+const SLOW_FRAME_TICKS = 4;
 
 /** One socket to one server: frames requests, and matches replies to them. It knows nothing of sessions. */
 export class Connection {
@@ -50,13 +55,21 @@ export class Connection {
   isCongested = false;
   /** Bound reads will be sent again, so their replies are not decoded: a decoder may keep what it sees. */
   skipsBoundReads = false;
+  /** It was the other side that ended the connection. */
+  wasHungUp = false;
 
   readonly #host: Host;
   readonly #wire: Wire;
   readonly #writer: Writer;
   readonly #frames: FrameSplitter;
   readonly #maxResponseBytes: number;
+  readonly #maxEventBytes: number;
   readonly #inFlight = new Fifo<Call>();
+  /** Writes in flight whose NO_AUTH has come already. The listener hears of each in its turn. */
+  readonly #refusedEarly = new Set<Call>();
+  /** Of the frame that is arriving: its length when it last counted as progress, and the ticks that it has lasted. */
+  #progressBytes = 0;
+  #frameTicks = 0;
   #readAt: Instant | null = null;
   #phase: 'handshake' | 'open' | 'closed' = 'handshake';
   #isFlushScheduled = false;
@@ -76,10 +89,17 @@ export class Connection {
     this.server = formatEndpoint(endpoint);
     this.#writer = new Writer(settings.maxRequestBytes);
     this.#maxResponseBytes = settings.maxResponseBytes;
-    this.#frames = new FrameSplitter(maxFrameBytes(settings), (frame) => this.#onFrame(frame));
+    this.#maxEventBytes = settings.maxRequestBytes + HEADER_BYTES;
+    this.#frames = new FrameSplitter(settings.maxResponseBytes, (frame) => this.#onFrame(frame), {
+      isPossible: (length) => length <= this.#maxEventBytes || this.#couldBeNextReply(length),
+      judge: (length, head) => this.#onLargeFrame(length, head),
+    });
     this.#wire = this.#host.dial(endpoint, address, settings.tls, {
       data: (bytes, length) => this.#onChunk(bytes, length),
-      closed: (reason, cause) => this.drop(reason, cause),
+      closed: (reason, cause) => {
+        this.wasHungUp ||= this.#phase === 'open';
+        this.drop(reason, cause);
+      },
       drained: () => {
         this.isCongested = false;
         this.listener.room();
@@ -97,6 +117,11 @@ export class Connection {
     return this.#wire.localAddress;
   }
 
+  /** A write of any kind is in flight. */
+  get hasWrites(): boolean {
+    return this.#inFlight.find(({ op }) => op.isWrite) !== undefined;
+  }
+
   get distrustsServer(): boolean {
     return this.#wire.distrustsServer;
   }
@@ -111,6 +136,17 @@ export class Connection {
   excuse(deafMs: number, at: number): void {
     const { silentSince } = this;
     if (silentSince !== null) this.#blamelessUntil = Math.min(silentSince + deafMs, at);
+  }
+
+  /**
+   * A length prefix that is too long swallows the replies after it, and their bytes look like progress. It gives itself
+   * away: the frame is unfinished, and yet holds a whole message.
+   */
+  tick(): void {
+    if (this.#frames.partialLength === 0 || ++this.#frameTicks % SLOW_FRAME_TICKS !== 0) return;
+    if (holdsWholeMessage(this.#frames.peek(), this.#inFlight.peek())) {
+      this.#unreadable(new ProtocolError('a frame is longer than the message in it'));
+    }
   }
 
   /** Nothing else may be sent until the listener has had the answer. */
@@ -177,22 +213,57 @@ export class Connection {
       this.#frames.push(bytes, length);
     } catch (cause) {
       if (!(cause instanceof ProtocolError)) throw cause;
-      const problem =
-        cause instanceof FrameOverLimitError
-          ? `a frame of ${cause.length} bytes is over the receive limit of ${this.#maxResponseBytes} (maxResponseBytes)`
-          : cause.message;
-      this.close({ code: 'PROTOCOL_ERROR', reason: `unreadable reply: ${problem}`, cause });
+      this.#unreadable(cause);
     } finally {
       if (!this.#isInQuietChunk) this.#scheduleFlush();
       else if (!this.#isFlushScheduled) this.#flush();
       this.#isInQuietChunk = false;
     }
-    if (this.#frames.isMidFrame) this.answeredAt = this.readAt;
+    if (this.#frames.partialLength >= this.#progressBytes + PROGRESS_BYTES) {
+      this.#progressBytes = this.#frames.partialLength;
+      this.answeredAt = this.readAt;
+    }
     if (this.#readAt) this.window.measure(this.#readAt);
     if (this.#phase === 'open') this.listener.room();
   }
 
+  #unreadable(cause: ProtocolError): void {
+    this.close({ code: 'PROTOCOL_ERROR', reason: `unreadable reply: ${cause.message}`, cause });
+  }
+
+  #couldBeNextReply(length: number): boolean {
+    const call = this.#inFlight.peek();
+    return call !== undefined && couldHaveReplyOf(call, length);
+  }
+
+  /**
+   * A reply over the limit fails its call at once, and the rest of it is skipped. Skipped bytes are no progress, so a
+   * false length ends as silence does.
+   */
+  #onLargeFrame(length: number, head: Reader): 'read' | 'skip' {
+    const { xid, zxid, err } = replyHeader.read(head);
+    const call = this.#inFlight.peek();
+    const reason = overLimit(length, this.#maxResponseBytes);
+    // An event holds a path that once fitted in a request, and would be replayed on every connection.
+    if (xid === Xid.EVENT && length <= this.#maxEventBytes) return 'read';
+    if (call?.xid !== xid || err !== 0 || !this.#couldBeNextReply(length)) throw new ProtocolError(reason);
+    // These have bounds of their own: the request's size, or for a recount the budget. The client must know their outcome.
+    if (call.isBound && (call.op.isWrite || call.lane === 'ahead')) return 'read';
+    const outcome = call.op.isWrite ? '; the write may have been applied' : '';
+    this.#progressBytes = this.#frameTicks = 0;
+    this.#answer(
+      call,
+      length,
+      { code: 'PROTOCOL_ERROR', reason: `its reply was skipped: ${reason}${outcome}` },
+      undefined,
+      zxid,
+    );
+    this.window.forgetAnswer();
+    return 'skip';
+  }
+
   #onFrame(frame: Reader): void {
+    this.#progressBytes = this.#frameTicks = 0;
     if (this.#phase === 'open') {
       this.#onReply(frame);
     } else if (this.#phase === 'handshake') {
@@ -218,25 +289,40 @@ export class Connection {
       this.#onReplyOutOfTurn(xid, err);
       return;
     }
-    if (length > this.#maxResponseBytes && !(call.lane === 'ahead' && call.op.opcode === getEphemerals.opcode)) {
-      throw new FrameOverLimitError(length, this.#maxResponseBytes);
-    }
     // Decoded before it leaves the queue, so that a malformed body leaves the call among the unanswered.
     const isSkipped = this.skipsBoundReads && call.isBound && !call.op.isWrite && call.lane !== 'ahead';
     const response = err === 0 && !isSkipped ? call.op.response.read(frame) : undefined;
-    this.#inFlight.shift();
-    if (call.lane === 'ordinary') this.#isInQuietChunk = false;
-    this.window.answered(call, length, this.readAt);
-    this.answeredAt = this.readAt;
-    this.listener.reply(call, err === 0 ? null : serverError(err), response, zxid);
+    this.#answer(call, length, err === 0 ? null : serverError(err), response, zxid);
   }
 
-  /** The one reply that may jump the queue refuses an unknown opcode. The server hangs up after it. */
+  /** `call` is the oldest in flight. */
+  #answer(call: Call, replyBytes: number, failure: Failure | null, response: unknown, zxid: bigint): void {
+    this.#inFlight.shift();
+    if (call.lane === 'ordinary') this.#isInQuietChunk = false;
+    this.window.answered(call, replyBytes, this.readAt);
+    this.answeredAt = this.readAt;
+    this.listener.reply(call, failure, response, zxid);
+    while (this.#refusedEarly.size > 0 && this.#refusedEarly.delete(this.#inFlight.peek() as Call)) {
+      const refused = this.#inFlight.shift() as Call;
+      this.window.answered(refused, 0, this.readAt);
+      this.listener.reply(refused, serverError(NO_AUTH), undefined, 0n);
+    }
+  }
+
+  /**
+   * Two refusals may jump the queue. One is that of a write, on a server with `enableEagerACLCheck`. The other is that
+   * of an unknown opcode, after which the server hangs up.
+   */
   #onReplyOutOfTurn(xid: number, err: number): void {
-    const calls = this.#inFlight.drain();
-    const refused = err === UNIMPLEMENTED ? calls.find((call) => call.xid === xid) : undefined;
-    for (const call of calls) if (call !== refused) this.#inFlight.push(call);
-    if (!refused) throw new ProtocolError(`expected the reply to xid ${calls[0]?.xid ?? '(none)'}, got ${xid}`);
+    const refused = this.#inFlight.find((call) => call.xid === xid);
+    if (refused?.op.isWrite && err === NO_AUTH) {
+      this.#refusedEarly.add(refused);
+      return;
+    }
+    if (!refused || err !== UNIMPLEMENTED) {
+      throw new ProtocolError(`expected the reply to xid ${this.#inFlight.peek()?.xid ?? '(none)'}, got ${xid}`);
+    }
+    for (const call of this.#inFlight.drain()) if (call !== refused) this.#inFlight.push(call);
     this.listener.reply(refused, serverError(err), undefined, -1n);
     this.drop(`the server does not know ${refused.op.name}`);
   }
@@ -247,11 +333,16 @@ function isLookup({ lane, op }: Call): boolean {
   return lane === 'urgent' && !op.isWrite;
 }
 
-/**
- * Two frames may be over `maxResponseBytes`, since each has a bound of its own and could not be done without. An event
- * holds a path that once fitted in a request, and would be replayed on every connection. A recount lists the budget.
- */
-function maxFrameBytes({ maxResponseBytes, maxRequestBytes, maxEphemeralBytes }: Settings): number {
-  const recountBytes = maxEphemeralBytes === Infinity ? 0 : maxEphemeralBytes;
-  return Math.max(maxResponseBytes, Math.max(maxRequestBytes, recountBytes) + HEADER_BYTES);
+/** A start that is nobody's reply counts too: no more bytes can make sense of it. */
+function holdsWholeMessage(frame: Reader, oldest: Call | undefined): boolean {
+  try {
+    const { xid, err } = replyHeader.read(frame);
+    if (xid === Xid.EVENT) watcherEvent.read(frame);
+    // Not by the call's own decoder, which may keep what it sees.
+    else if (xid === oldest?.xid && err === 0) OPERATIONS.get(oldest.op.opcode)?.response.read(frame);
+    return true;
+  } catch (error) {
+    if (error instanceof ProtocolError) return false;
+    throw error;
+  }
 }

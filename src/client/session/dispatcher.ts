@@ -1,15 +1,15 @@
 import { serverError } from '../../protocol/error-codes.js';
 import type { ChangeType } from '../../protocol/events.js';
-import { FrameOverLimitError } from '../../protocol/frames.js';
 import { Xid } from '../../protocol/headers.js';
-import { entry, failedIndex, type MultiResult, multi } from '../../protocol/multi.js';
+import { entry, multi } from '../../protocol/multi.js';
 import { check, type Operation, ping, removeWatches, setWatches2, sync } from '../../protocol/operations.js';
 import { ANY_VERSION } from '../../protocol/records.js';
 import { ignore, soon } from '../callbacks.js';
-import { type ErrorCode, type Failure, READ_ONLY, SESSION_ENDED } from '../errors.js';
+import { type Failure, READ_ONLY, SESSION_ENDED } from '../errors.js';
 import type { Settings } from '../options.js';
+import { CONNECTION_FAULTS, failureOf } from '../reply-failure.js';
 import { restoreWatches } from '../watches/restore.js';
-import { isLasting, WatchTable } from '../watches/table.js';
+import { isLasting, silentWatch, WatchTable } from '../watches/table.js';
 import { Backlog, tooLarge } from './backlog.js';
 import { Call, type Done, type Lane } from './call.js';
 import type { Instant } from './clock.js';
@@ -17,9 +17,9 @@ import type { Connection, ConnectionListener } from './connection.js';
 import { EphemeralBudget } from './ephemeral-budget.js';
 import { ephemeralBytesOf } from './ephemeral-ledger.js';
 import { LeaseKeeper } from './lease-keeper.js';
-import { lossOf, Repeats, STARVED, salvageReads } from './repeats.js';
+import { lossOf, Repeats, STARVED, salvageReads, Unserved } from './repeats.js';
 import { keepContext, reportRequest } from './request-report.js';
-import { couldHaveReplyOf, isPassing } from './window.js';
+import { isPassing } from './window.js';
 
 export interface DispatcherOwner {
   readonly sessionId: bigint;
@@ -35,16 +35,6 @@ export interface DispatcherOwner {
  */
 const MAX_PASSING = 2048;
 const MAX_PASSING_UNDER_LEASE = 256;
-
-/** These say nothing about the request, only that this connection is no use. */
-const CONNECTION_FAULTS: readonly ErrorCode[] = [
-  'SESSION_EXPIRED',
-  'SESSION_MOVED',
-  'UNKNOWN_SESSION',
-  'CONNECTION_LOSS',
-  'OPERATION_TIMEOUT',
-  'NOT_READ_ONLY',
-];
 
 /**
  * The leader may have accepted a write that our next server has yet to apply. This multi queues behind it at the
@@ -73,8 +63,7 @@ export class Dispatcher implements ConnectionListener {
   readonly #settings: Settings;
   readonly #owner: DispatcherOwner;
   readonly #repeats = new Repeats();
-  /** Opcodes that a server has hung up on. They are refused here for the rest of the session. */
-  readonly #unknownOpcodes = new Set<number>();
+  readonly #unserved: Unserved;
   #closedBy: Failure | null = null;
   /** The former connection's guess at the size of a reply. */
   #replyBytes = 0;
@@ -88,6 +77,7 @@ export class Dispatcher implements ConnectionListener {
   constructor(settings: Settings, owner: DispatcherOwner) {
     this.#settings = settings;
     this.#owner = owner;
+    this.#unserved = new Unserved(settings.host);
     this.leaseKeeper = new LeaseKeeper(settings, (call) => this.#sendAhead(call));
     this.budget = new EphemeralBudget(settings, {
       waitingBytes: () => this.backlog.ephemeralBytes,
@@ -167,12 +157,8 @@ export class Dispatcher implements ConnectionListener {
     const restored = (failure: Failure | null): void => {
       if (failure) connection.drop(`the watches could not be restored: ${failure.reason}`);
     };
-    for (const call of restoreWatches(
-      this.watches.paths,
-      this.lastZxidSeen,
-      this.#settings.maxRequestBytes,
-      restored,
-    )) {
+    const batchBytes = Math.min(this.#settings.maxRequestBytes, this.#unserved.maxBytes / 4);
+    for (const call of restoreWatches(this.watches.paths, this.lastZxidSeen, batchBytes, restored)) {
       this.#transmit(connection, call);
     }
     if (this.#needsBarrier) {
@@ -188,7 +174,7 @@ export class Dispatcher implements ConnectionListener {
 
   expire(): void {
     this.lastZxidSeen = 0n;
-    this.#unknownOpcodes.clear();
+    this.#unserved.expired();
     this.leaseKeeper.lease.expired();
     this.budget.expired();
     this.watches.end('expired');
@@ -213,6 +199,7 @@ export class Dispatcher implements ConnectionListener {
   }
 
   room(): void {
+    if (this.connection && !this.#closedBy) this.leaseKeeper.shakeHandsIfDue(this.connection);
     if (this.#repeats.isPending && this.connection?.window.isDrained) this.#repeat(this.connection);
     for (let call = this.backlog.peek(); call; call = this.backlog.peek()) {
       const { connection } = this;
@@ -234,7 +221,8 @@ export class Dispatcher implements ConnectionListener {
 
   reply(call: Call, headerFailure: Failure | null, response: unknown, zxid: bigint): void {
     const connection = this.connection as Connection;
-    const failure = headerFailure ?? (call.op === multi ? multiFailure(response as { results: MultiResult[] }) : null);
+    const failure = failureOf(call.op, headerFailure, response);
+    this.#unserved.answered(call);
     // Not from setWatches: if the connection drops between two batches, the second must be replayed from the old zxid.
     if (zxid > this.lastZxidSeen && call.xid !== Xid.SET_WATCHES) this.lastZxidSeen = zxid;
     if (!call.isBound) this.#hasAnsweredUser = true;
@@ -244,7 +232,10 @@ export class Dispatcher implements ConnectionListener {
     if (verdict === 'repeat') connection.skipsBoundReads = true;
     if (verdict === 'disconnect') connection.drop('the server is overloaded, and ran requests out of their order');
     if (verdict !== 'deliver') return;
-    if (call.watch) this.watches.answered(call.watch, failure);
+    // A reply that was too large to read has still set the watch, which now has to be removed.
+    if (call.watch && failure?.code === 'PROTOCOL_ERROR')
+      this.watches.answered(silentWatch(call.watch.kind, call.watch.path), null);
+    else if (call.watch) this.watches.answered(call.watch, failure);
     if (failure) {
       this.#failed(connection, call, failure, zxid);
       return;
@@ -256,7 +247,7 @@ export class Dispatcher implements ConnectionListener {
       this.leaseKeeper.lease.answered(sentAt, connection.readAt);
     }
     if (call.op.isWrite) this.leaseKeeper.wrote(sentAt, connection.readAt);
-    if (!this.#closedBy || !call.isBound) call.done(null, response);
+    if (!this.#closedBy || !call.isBound) call.done(null, response, zxid);
   }
 
   closed(failure: Failure, unanswered: Call[]): void {
@@ -264,7 +255,8 @@ export class Dispatcher implements ConnectionListener {
     this.connection = null;
     this.#replyBytes = connection.window.replyBytes;
     this.watches.disconnected();
-    if (this.#unknownOpcodes.has(setWatches2.opcode)) this.watches.end('refused');
+    if (connection.wasHungUp) this.#unserved.hungUp(unanswered);
+    if (this.#unserved.has(setWatches2.opcode)) this.watches.end('refused');
     this.leaseKeeper.disconnected();
     this.budget.disconnected();
     this.#repeats.take();
@@ -278,16 +270,13 @@ export class Dispatcher implements ConnectionListener {
       if (salvaged.has(call)) continue;
       const loss = lossOf(call, index, failure, connection.server);
       reportRequest(this.#settings, connection.server, call, loss);
-      // A reply can be over the receive limit every time, so its sender must hear, or it would ask for ever.
-      const isOverLimit =
-        loss.code === 'PROTOCOL_ERROR' &&
-        failure.cause instanceof FrameOverLimitError &&
-        couldHaveReplyOf(call, failure.cause.length);
-      if (!call.isBound || (isOverLimit && !this.#closedBy)) call.done(loss, undefined);
+      if (!call.isBound) call.done(loss, undefined);
     }
   }
 
   tick(connection: Connection, at: Instant): void {
+    connection.tick();
+    if (connection !== this.connection) return;
     connection.window.tick(this.#isAwaited());
     this.leaseKeeper.tick(at);
     // Replies that were far larger than the window guessed cannot be called back. But they can be left behind.
@@ -343,8 +332,11 @@ export class Dispatcher implements ConnectionListener {
 
   #failed(connection: Connection, call: Call, failure: Failure, zxid: bigint): void {
     if (failure.code === 'SESSION_CLOSED_REQUIRE_AUTH') this.#owner.refused(failure);
-    const isUnknownOpcode = failure.code === 'UNIMPLEMENTED' && zxid === -1n;
-    if (isUnknownOpcode) this.#unknownOpcodes.add(call.op.opcode);
+    const mayBeLocalSession =
+      failure.code === 'SESSION_EXPIRED' && failure.index !== undefined && call.ephemeralBytes > 0;
+    if (mayBeLocalSession && this.#askIfSessionLives(call, failure)) return;
+    const isUnknownOpcode = failure.code === 'UNIMPLEMENTED' && (zxid === -1n || call.op === setWatches2);
+    if (isUnknownOpcode) this.#unserved.unknown(call.op.opcode);
     const isConnectionFault = call.isBound && CONNECTION_FAULTS.includes(failure.code);
     if (isConnectionFault && call.op.isWrite) this.#needsBarrier = true;
     if (!isConnectionFault && !(call.isBound && this.#closedBy)) call.done(failure, undefined);
@@ -355,9 +347,24 @@ export class Dispatcher implements ConnectionListener {
     }
   }
 
+  /**
+   * A follower refuses a multi that makes an ephemeral node in a local session as if the session had expired. One that
+   * makes none tells the two apart. So this one failure, of which nothing was applied, is heard after later replies.
+   */
+  #askIfSessionLives(call: Call, failure: Failure): boolean {
+    const done = (outcome: Failure | null): void => {
+      const isAlive = !outcome || outcome.code === 'NO_AUTH';
+      if (isAlive) call.done({ ...failure, ...serverError(-120) }, undefined);
+      else if (call.isBound) this.connection?.drop(`multi failed: ${failure.reason}`);
+      else call.done(failure, undefined);
+    };
+    return this.#sendAhead((call.isBound ? Call.onThisConnection : Call.acrossReconnects)(multi, BARRIER, done));
+  }
+
   #transmit(connection: Connection, call: Call): void {
-    if (this.#unknownOpcodes.size > 0 && this.#unknownOpcodes.has(call.op.opcode)) {
-      this.#refuse(call, serverError(-6));
+    const refusal = this.#unserved.refusalOf(call, this.backlog.sizeOf);
+    if (refusal) {
+      this.#refuse(call, refusal);
       return;
     }
     if (call.watch) this.watches.prepare(call.watch, call.request as object);
@@ -379,7 +386,3 @@ export class Dispatcher implements ConnectionListener {
   }
 }
 
-function multiFailure({ results }: { results: MultiResult[] }): Failure | null {
-  const index = failedIndex(results);
-  return index === -1 ? null : { ...serverError((results[index] as MultiResult).err), index };
-}

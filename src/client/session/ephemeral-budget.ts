@@ -1,6 +1,7 @@
-// From ZooKeeper 3.6, a session ends with one transaction that lists all of its ephemeral paths. If that is over twice
-// `jute.maxbuffer`, the servers log a record that they cannot read, and none of them restarts. They do not guard
-// against this, so the client must: a create that would take the session past its budget is never sent.
+// From ZooKeeper 3.6, a session ends with one transaction that lists all of its ephemeral paths. If that is over
+// `jute.maxbuffer` plus its `extrasize`, by default as much again, the servers log a record that they cannot read, and
+// none of them restarts. They do not guard against this, so the client must: a create that would take the session past
+// its budget is never sent.
 import { entry, multi } from '../../protocol/multi.js';
 import { check, getEphemerals } from '../../protocol/operations.js';
 import { ANY_VERSION } from '../../protocol/records.js';
@@ -77,7 +78,8 @@ export class EphemeralBudget {
     if (this.isRecounting || !this.ledger.isSettled) return null;
     if (!this.#isCountFresh && this.#recount()) return null;
     const use = `this session's ephemeral nodes take ${this.ledger.bytes} of the ${this.#maxBytes} bytes in maxEphemeralBytes`;
-    const danger = 'servers cannot restart after ending a session whose paths are over twice their jute.maxbuffer';
+    const danger =
+      'servers cannot restart after ending a session whose paths are over their jute.maxbuffer plus jute.maxbuffer.extrasize, which by default doubles it';
     const cure = 'delete some, shorten their paths, or spread them over more clients';
     return {
       code: 'SESSION_FULL',

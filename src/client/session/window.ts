@@ -114,6 +114,11 @@ export class Window {
     }
   }
 
+  /** The latest reply has only begun to arrive, so its time says nothing about the link. */
+  forgetAnswer(): void {
+    this.#answered = null;
+  }
+
   /** Once for each chunk of replies. The time runs from the reply before the send, since a request may be half across. */
   measure(at: Instant): void {
     const call = this.#answered;

@@ -1,8 +1,7 @@
-import { serverError } from '../../protocol/error-codes.js';
 import { addWatch } from '../../protocol/operations.js';
 import { type CallOptions, checkFlag, checkInteger, checkOptions } from '../api/arguments.js';
 import { ignore, onAbort, retry } from '../callbacks.js';
-import { CLOSED, type Failure, isTransient, rejectionWith, toError } from '../errors.js';
+import { CLOSED, type Failure, isTransient, NO_PERSISTENT_WATCHES, rejectionWith, toError } from '../errors.js';
 import { Fifo } from '../fifo.js';
 import type { LinkObserver } from '../link.js';
 import { Call } from '../session/call.js';
@@ -124,14 +123,14 @@ export class PersistentWatch implements WatchStream {
     this.#renewals++;
     renewChildWatch(this.#session, this.#watch.path, (failure) => {
       this.#renewals--;
-      // A listing over the receive limit would cost a connection every time.
+      // A listing over the receive limit leaves no watch, so changes would go unreported.
       if (failure?.code === 'PROTOCOL_ERROR' && this.#watch.kind === 'persistent') this.#fail(failure);
     });
   }
 
   #notify(notice: Notice, serverPath: string): void {
     if (notice === 'refused') {
-      this.#fail(serverError(-6));
+      this.#fail(NO_PERSISTENT_WATCHES);
       return;
     }
     // A renewal that is still unanswered reaches the server after this event, and so covers it.

@@ -42,7 +42,7 @@ export class NodeOwners extends Map<string, NodeOwner> {
 }
 
 /** For a read that sets the server's watch again, on behalf of those who already listen. */
-export function silentWatch(kind: 'exists' | 'children', path: string): Watch {
+export function silentWatch(kind: WatchKind, path: string): Watch {
   return { kind, path, isBound: true, isCancelled: true, notify: ignore };
 }
 

@@ -14,7 +14,11 @@ export const CONNECTION_FAULTS: readonly ErrorCode[] = [
 ];
 
 /** What a reply says went wrong, which is not always in its header, and not always under its true name. */
-export function failureOf(op: Operation<unknown, unknown>, inHeader: Failure | null, response: unknown): Failure | null {
+export function failureOf(
+  op: Operation<unknown, unknown>,
+  inHeader: Failure | null,
+  response: unknown,
+): Failure | null {
   if (inHeader?.code === 'MARSHALLING_ERROR' && (op === addWatch || op === setWatches2)) return NO_PERSISTENT_WATCHES;
   if (inHeader || op !== multi) return inHeader;
   const { results } = response as { results: MultiResult[] };

@@ -385,4 +385,3 @@ export class Dispatcher implements ConnectionListener {
     else soon(() => connection === this.connection && !this.#closedBy && call.done(failure, undefined));
   }
 }
-

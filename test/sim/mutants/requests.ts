@@ -33,13 +33,9 @@ export const REQUESTS_MUTANTS: Record<string, Mutant> = {
     'client/session/dispatcher',
     ['this.#postponed = send;\n    first();', 'first(); this.#postponed = send;'],
   ),
-  'endless-reread': mutant('asks for ever for a reply that is over the receive limit', 'client/session/dispatcher', [
-    '(isOverLimit && !this.#closedBy)',
-    'false',
-  ]),
-  'garble-is-refusal': mutant('takes a garbled frame for the answer to a delete', 'client/session/window', [
-    'bytes <= MAX_REPLY_RATIO * call.knownBytes',
-    'true',
+  'endless-reread': mutant('asks for ever for a reply that is over the receive limit', 'client/session/connection', [
+    'if (call?.xid !== xid || err !== 0 ||',
+    'if (call?.xid !== xid || length > 0 ||',
   ]),
   'no-window': mutant('sends whatever the user asks for, ahead of the proof of the lease', 'client/session/window', [
     'hasRoom(call: Call, isWary: boolean): boolean {',

@@ -25,7 +25,7 @@ export function parseConnectString(connectString: string): { endpoints: Endpoint
   if (text.includes('://')) throw new TypeError(`the only prefix for a connect string is zk://; ${EXAMPLE}`);
   // JDBC settings may hold a password too. They pass only as a chroot that could exist, which `connect` then looks for.
   const path = text.slice(slash).replace(/[\s,/]+$/, '');
-  if (/[;?][\w.-]+=/.test(text.slice(0, slash)) || (mayBeSettings(path) && (path.includes(',') || !isPath(path)))) {
+  if (/[;?][\w.-]+=/.test(text.slice(0, slash)) || (/[;?]/.test(path) && (path.includes(',') || !isPath(path)))) {
     throw new TypeError(`the connect string ends ${PASTED}`);
   }
 
@@ -40,14 +40,19 @@ export function parseConnectString(connectString: string): { endpoints: Endpoint
   return { endpoints, chroot: new Chroot(path && checkPath(path)) };
 }
 
-/** `/;serviceDiscoveryMode=zooKeeper` and `/?backup=x` are legal names for a node, but are seldom meant as one. */
-export function mayBeSettings(chroot: string): boolean {
-  return /[;?]/.test(chroot);
-}
+/** Legal in the name of a node, but seldom meant as part of one. */
+const SLIPS = [
+  { sign: /[;?]/, looks: PASTED },
+  { sign: /#/, looks: 'as if it ends in a comment; remove the "#" and all that follows it' },
+  { sign: /\s/, looks: `as if more than one thing was pasted; a chroot stands once, at the very end: ${EXAMPLE}` },
+];
 
-export function settingsAsChroot(chroot: string): Failure {
+/** For a chroot such as `/prod h/prod`, `/prod # note` or `/?backup=x`: why it is refused if there is no such node. */
+export function doubtAbout(chroot: string): Failure | null {
+  const slip = SLIPS.find(({ sign }) => sign.test(chroot));
+  if (!slip) return null;
   const start = quote(chroot.replace(/=.*/, '=...'));
-  return { code: 'NO_NODE', reason: `the chroot ${start} does not exist, and looks ${PASTED}` };
+  return { code: 'NO_NODE', reason: `the chroot ${start} does not exist, and looks ${slip.looks}` };
 }
 
 function parseEndpoint(server: string): Endpoint {

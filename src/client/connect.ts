@@ -1,7 +1,7 @@
 import { exists } from '../protocol/operations.js';
 import { ZooKeeper } from './api/zookeeper.js';
 import { ignore, onAbort } from './callbacks.js';
-import { mayBeSettings, settingsAsChroot } from './connect-string.js';
+import { doubtAbout } from './connect-string.js';
 import { CLOSED, rejectionWith, toError } from './errors.js';
 import type { LinkObserver } from './link.js';
 import { type ConnectOptions, readSettings } from './options.js';
@@ -38,7 +38,8 @@ export function connectOn(host: Host, connectString: string, options: ConnectOpt
       resolve(new ZooKeeper(session));
     };
     const observer: LinkObserver = {
-      connected: () => checkChroot(session, succeed),
+      // The first call then finds the hops counted, and a server that serves only those who log in has said so.
+      connected: () => session.afterConfigRead(() => checkChroot(session, succeed)),
       disconnected: ignore,
       expired: ignore,
       closed(failure): void {
@@ -55,11 +56,12 @@ export function connectOn(host: Host, connectString: string, options: ConnectOpt
 /** Closes the session if its chroot is a slip of the clipboard. Any other chroot need not exist yet. */
 function checkChroot(session: Session, passed: () => void): void {
   const path = session.chroot.prefix;
-  if (!mayBeSettings(path)) passed();
+  const doubt = doubtAbout(path);
+  if (!doubt) passed();
   else {
     session.send(exists, { path, watch: false }, (failure) => {
       if (!failure || failure.code === 'NO_AUTH') passed();
-      else void session.close(failure.code === 'NO_NODE' ? settingsAsChroot(path) : failure);
+      else void session.close(failure.code === 'NO_NODE' ? doubt : failure);
     });
   }
 }

@@ -1,13 +1,16 @@
 import { expect, test } from 'vitest';
 import { INITIAL, step } from '../../src/client/session/session-state.js';
 
-const policy = { serverCount: 3, sessionTimeoutMs: 12_000, connectTimeoutMs: 15_000 };
+const policy = { isReadOnly: false, sessionTimeoutMs: 12_000, connectTimeoutMs: 15_000 };
 const session = { id: 7n, password: Buffer.alloc(16), timeoutMs: 12_000 };
 
-function machine() {
+/** With three addresses, so every third failure ends a round. */
+function machine(overrides?) {
   let state = INITIAL;
+  let failures = 0;
   const run = (now, kind, fields = {}) => {
-    const [next, effects] = step(state, { kind, ...fields }, now, policy);
+    const endsRound = kind === 'failed' && ++failures % 3 === 0;
+    const [next, effects] = step(state, { kind, endsRound, ...fields }, now, { ...policy, ...overrides });
     state = next;
     run.state = state.kind;
     return effects;
@@ -15,8 +18,8 @@ function machine() {
   return run;
 }
 
-function connected() {
-  const run = machine();
+function connected(overrides?) {
+  const run = machine(overrides);
   run(0, 'start');
   run(0, 'established', { session });
   return run;
@@ -66,6 +69,18 @@ test('after a long stall the client asks every server before it gives a session 
   const run = connected();
   run(60_000, 'dropped', { heardAt: 0 });
   expect([1, 2, 3].map(() => kinds(run(60_000, 'failed')))).toEqual([['dial'], ['dial'], ['expire', 'dial']]);
+});
+
+test('a client that only reads gives its session up after one round', () => {
+  const run = connected({ isReadOnly: true });
+  run(0, 'dropped', { heardAt: 0 });
+  expect([1, 2, 3].map(() => kinds(run(1, 'failed')))).toEqual([['dial'], ['dial'], ['expire', 'dial']]);
+});
+
+test('with two hops an idle client pings every T/12, and a probe is waited for only T/8', () => {
+  const run = connected();
+  expect(kinds(run(1000, 'tick', traffic({ hasTwoHops: true })))).toEqual(['ping']);
+  expect(kinds(run(1500, 'tick', traffic({ hasTwoHops: true, silentSince: 0, mayMove: true })))).toEqual(['drop']);
 });
 
 test('nothing leaves the closed state', () => {

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
 import { answerChallenge } from '../../src/client/session/sasl.js';
-import { connect, Lock, Permission } from '../../src/index.js';
+import { Lock, Permission } from '../../src/index.js';
 import { aborted, failureOf, freshPath, proxyFor, reconnected, useServer } from '../support/fixture.js';
 import { digestAuth, identities, refusal } from './support.js';
 
@@ -150,14 +150,10 @@ describe('a server that enforces authentication', () => {
   });
 
   test.each([
-    ['a read', {}, (zk) => zk.getData('/')],
-    ['an acquire', {}, (zk) => new Lock(zk, freshPath()).acquire()],
-    ['a read with credentials of another scheme', digestAuth('ann:hers'), (zk) => zk.getData('/')],
-  ])('fails %s with the cause, and the client closes instead of reconnecting', async (_, options, call) => {
-    const zk = await connect(rig.server.address, options);
-    const error = await failureOf(call(zk));
-    expect(zk.state).toBe('closed');
-    expect(error).toMatchObject({
+    ['no credentials', {}],
+    ['credentials of another scheme', digestAuth('ann:hers')],
+  ])('fails connect with the cause for a client with %s, which does not try again', async (_, options) => {
+    expect(await refusal(rig.server.address, options)).toMatchObject({
       code: 'SESSION_CLOSED_REQUIRE_AUTH',
       message: expect.stringContaining('only authenticated clients'),
     });

@@ -3,8 +3,10 @@ import type { Failure } from '../errors.js';
 import type { Settings } from '../options.js';
 import { setListeningTimer } from './clock.js';
 import type { Connection } from './connection.js';
-import { type Greeting, greet, type Resume } from './greeting.js';
+import { credentialsFor, type StartedLogin, startLogin } from './credentials.js';
+import { type Greeting, greet, type Resume, type ServerTraits } from './greeting.js';
 import type { Host, Timer } from './host.js';
+import { Rota, type ServerList } from './rota.js';
 
 /**
  * A 3.8 server can refuse a correct SASL password when several clients log in at once, as they do after its restart.
@@ -12,141 +14,182 @@ import type { Host, Timer } from './host.js';
  */
 const MAX_REFUSALS = 6;
 const REFUSAL_PAUSE_MS = 50;
+const LEAST_MS = 250;
 
-/** Makes one connection attempt at a time, taking the servers in turn, and remembers why each one failed. */
+export interface Order {
+  /** The pause before the attempt is up to this long, at random, so that clients do not return in step. */
+  readonly maxDelayMs: number;
+  /** How many rounds have failed so far. */
+  readonly rounds: number;
+  /** The time that a whole round may take. */
+  readonly roundMs: number;
+  readonly resume: Resume | null;
+  /** Until the lease or the session is lost, or Infinity if there is nothing to save. */
+  leftMs(): number;
+  done(greeting: Greeting): void;
+}
+
+interface Setback {
+  readonly failure: Failure;
+  readonly isCertificateFault?: boolean;
+}
+
+/** Makes one connection attempt at a time, to the addresses in the rota's order, and remembers why each one failed. */
 export class Dialer {
+  readonly rota: Rota;
   readonly #settings: Settings;
   readonly #host: Host;
-  /** Shuffled once, so that clients spread over the ensemble. */
-  readonly #endpoints: Endpoint[];
-  readonly #failures = new Map<Endpoint, { text: string; cause: unknown; isCertificateFault: boolean }>();
-  #turn = 0;
+  readonly #servers: ServerList;
+  /** The latest at each address of a server. A name that could not be resolved stands as its own address. */
+  readonly #setbacks = new Map<Endpoint, Map<string, Setback>>();
+  readonly #traits: ServerTraits = { lacksWhoAmI: false };
   /** What a new session would be: the client's first, or the successor of one that it has had. */
   #newSession: 'first' | 'successor' = 'first';
   #refusals = 0;
-  /** Counts attempts and cancellations, so that a late callback can tell that its attempt is over. */
-  #generation = 0;
+  /** How long the latest attempt that succeeded took. */
+  #usualMs = 0;
+  /** The attempt under way. A late callback can tell by this that its own is over. */
+  #order: Order | undefined;
   #timer: Pick<Timer, 'cancel'> | undefined;
   #greeting: Connection | undefined;
   #current: Endpoint | undefined;
 
-  constructor(settings: Settings) {
+  constructor(settings: Settings, servers: ServerList) {
     this.#settings = settings;
     this.#host = settings.host;
-    this.#endpoints = shuffled(settings.endpoints, settings.host);
+    this.#servers = servers;
+    this.rota = new Rota(servers, settings.host);
   }
 
   /** No retry will mend these. */
   get hasOnlyCertificateFaults(): boolean {
-    return this.#endpoints.every((endpoint) => this.#failures.get(endpoint)?.isCertificateFault);
+    const hasFault = (endpoint: Endpoint): boolean =>
+      this.#setbacksAt(endpoint).some(([, { isCertificateFault }]) => isCertificateFault);
+    return this.rota.isRoundOver && this.#servers.all.every(hasFault);
   }
 
   /** Names each server and what happened there. */
   get failure(): Failure {
-    const outcomes = this.#settings.endpoints.map((endpoint) => {
+    const outcomes = this.#servers.all.map((endpoint) => {
+      const reasons = this.#setbacksAt(endpoint).map(([address, { failure }]) =>
+        address === endpoint.host ? failure.reason : `at ${address}, ${failure.reason}`,
+      );
       const pending = endpoint === this.#current ? 'no answer yet' : 'not tried yet';
-      return `${formatEndpoint(endpoint)}: ${this.#failures.get(endpoint)?.text ?? pending}`;
+      return `${formatEndpoint(endpoint)}: ${reasons.join(', ') || pending}`;
     });
-    const cause = [...this.#failures.values()].find((failure) => failure.cause)?.cause;
-    return { code: 'CONNECT_FAILED', reason: `no server could be reached. ${outcomes.join('; ')}`, cause };
+    // A refused certificate says more than the closed port of the same name's other address.
+    const setbacks = this.#servers.all.flatMap((each) => this.#setbacksAt(each).map(([, setback]) => setback));
+    const telling = setbacks.find((each) => each.isCertificateFault) ?? setbacks.find((each) => each.failure.cause);
+    const reason = `no server could be reached. ${outcomes.join('; ')}`;
+    return { code: 'CONNECT_FAILED', reason, cause: telling?.failure.cause };
   }
 
-  /** Waits up to `maxDelayMs`, at random so that clients do not return in step, then tries the next server. */
-  dial(maxDelayMs: number, timeoutMs: number, resume: Resume | null, done: (greeting: Greeting) => void): void {
-    const endpoint = this.#endpoints[this.#turn++ % this.#endpoints.length] as Endpoint;
-    this.#current = endpoint;
-    const start = (): void => {
-      const generation = ++this.#generation;
-      this.#attempt(endpoint, timeoutMs, resume, generation, done);
-    };
-    const pauseMs = Math.max(maxDelayMs, this.#refusals > 0 ? REFUSAL_PAUSE_MS * 2 ** this.#refusals : 0);
-    this.#timer = this.#host.setTimer(start, (pauseMs * (1 + this.#host.random())) / 2);
+  dial(order: Order): void {
+    this.cancel();
+    this.#order = order;
+    const pauseMs = Math.max(order.maxDelayMs, this.#refusals > 0 ? REFUSAL_PAUSE_MS * 2 ** this.#refusals : 0);
+    this.#timer = this.#host.setTimer(() => this.#tryNext(order), (pauseMs * (1 + this.#host.random())) / 2);
   }
 
   cancel(): void {
-    this.#generation++;
+    this.#order = undefined;
     this.#timer?.cancel();
     this.#greeting?.drop('cancelled');
+    this.#greeting = undefined;
   }
 
-  /** The name is resolved anew each time, and each of its addresses gets its own time to answer. */
-  #attempt(
-    endpoint: Endpoint,
-    timeoutMs: number,
-    resume: Resume | null,
-    generation: number,
-    done: (greeting: Greeting) => void,
-  ): void {
-    const reasons: string[] = [];
-    const finish = (outcome: Greeting): void => {
-      this.#generation++;
-      const mayBeRace = outcome.kind === 'refused' && outcome.mayBeRace && this.#newSession === 'successor';
-      const isForgiven = mayBeRace && ++this.#refusals < MAX_REFUSALS;
-      const greeting: Greeting = isForgiven ? { kind: 'failed', failure: outcome.failure } : outcome;
-      if (greeting.kind === 'established') {
-        this.#failures.clear();
-        this.#refusals = 0;
-        this.#newSession = 'successor';
-      }
-      if (greeting.kind === 'failed') {
-        const { failure, isCertificateFault = false } = greeting;
-        const text = reasons.join(', ') || failure.reason;
-        this.#failures.set(endpoint, { text, cause: failure.cause, isCertificateFault });
-      }
-      done(greeting);
-    };
-    const fail = (reason: string, cause?: unknown): void =>
-      finish({ kind: 'failed', failure: { code: 'CONNECT_FAILED', reason, cause } });
+  #tryNext(order: Order): void {
+    const { endpoint, address } = this.rota.next();
+    this.#current = endpoint;
+    if (address === undefined) this.#resolve(order, endpoint);
+    else this.#attempt(order, endpoint, address);
+  }
 
-    const tryAddresses = ([address, ...rest]: string[]): void => {
-      if (address === undefined) {
-        fail('the name has no address');
-        return;
-      }
-      const connection = greet(endpoint, address, this.#settings, resume ?? this.#newSession, (greeting) => {
-        if (generation !== this.#generation) return;
-        this.#timer?.cancel();
-        this.#greeting = undefined;
-        if (greeting.kind === 'failed') {
-          reasons.push(
-            address === endpoint.host ? greeting.failure.reason : `at ${address}, ${greeting.failure.reason}`,
-          );
-        }
-        if (greeting.kind === 'failed' && rest.length > 0) tryAddresses(rest);
-        else finish(greeting);
-      });
-      this.#greeting = connection;
-      this.#timer = setListeningTimer(
-        this.#host,
-        () => connection.drop(`no answer within ${Math.round(timeoutMs)} ms`),
-        timeoutMs,
-      );
+  #resolve(order: Order, endpoint: Endpoint): void {
+    const fail = (reason: string, cause?: unknown): void => {
+      this.#setbacks.delete(endpoint);
+      this.#finish(order, endpoint, endpoint.host, failed(reason, cause));
     };
-
-    this.#timer = setListeningTimer(
-      this.#host,
-      () => fail(`the name was not resolved within ${Math.round(timeoutMs)} ms`),
-      timeoutMs,
-    );
+    this.#allowTime(order, (ms) => fail(`the name was not resolved within ${ms} ms`));
     this.#host.resolve(endpoint.host, (error, addresses) => {
-      if (generation !== this.#generation) return;
-      this.#timer?.cancel();
-      if (error) fail(error.message, error);
+      if (order !== this.#order) return;
+      if (error || addresses.length === 0) fail(error?.message ?? 'the name has no address', error ?? undefined);
       else {
-        try {
-          tryAddresses(shuffled(addresses, this.#host));
-        } catch (cause) {
-          // Node checks some TLS options only when it makes a socket.
-          const reason = `no socket can be made with these options: ${(cause as Error).message}`;
-          finish({ kind: 'refused', failure: { code: 'CONNECT_FAILED', reason, cause } });
-        }
+        const stillThere = this.#setbacksAt(endpoint).filter(([address]) => addresses.includes(address));
+        this.#setbacks.set(endpoint, new Map(stillThere));
+        this.rota.resolved(endpoint, addresses);
+        this.#tryNext(order);
       }
     });
   }
+
+  #attempt(order: Order, endpoint: Endpoint, address: string): void {
+    const startedAt = this.#host.monotonic();
+    const finish = (greeting: Greeting): void => {
+      if (order !== this.#order) return;
+      if (greeting.kind === 'established') this.#usualMs = this.#host.monotonic() - startedAt;
+      this.#finish(order, endpoint, address, greeting);
+    };
+    const connect = ([settings, login]: [Settings, StartedLogin | undefined]): void => {
+      if (order !== this.#order) return;
+      try {
+        const session = order.resume ?? this.#newSession;
+        const connection = greet({ endpoint, address, settings, login, session, traits: this.#traits }, finish);
+        this.#greeting = connection;
+        this.#allowTime(order, (ms) => connection.drop(`no answer within ${ms} ms`));
+      } catch (cause) {
+        // Node checks some TLS options only when it makes a socket.
+        const { failure } = failed(`no socket can be made with these options: ${(cause as Error).message}`, cause);
+        finish({ kind: settings.functions.tls ? 'failed' : 'refused', failure });
+      }
+    };
+    this.#allowTime(order, (ms) => finish(failed(`the credentials were not ready within ${ms} ms`)));
+    this.#prepare(endpoint).then(connect, (error: Error) => finish(failed(error.message, error.cause)));
+  }
+
+  async #prepare(endpoint: Endpoint): Promise<[Settings, StartedLogin | undefined]> {
+    const settings = await credentialsFor(this.#settings, endpoint);
+    return [settings, settings.sasl && (await startLogin(settings.sasl, endpoint))];
+  }
+
+  /**
+   * Each stage of an attempt gets its address's share of a round. But it leaves time for more attempts: a balancer has one
+   * address, and the next try may reach another server. Both the share and the least time grow after a failed round.
+   */
+  #allowTime({ rounds, roundMs, leftMs }: Order, expired: (timeoutMs: number) => void): void {
+    const shareMs = Math.max(roundMs / this.rota.addressCount, 500) * Math.min(2 ** rounds, 2);
+    const leastMs = Math.max(LEAST_MS, 2 * this.#usualMs) * 2 ** rounds;
+    const timeoutMs = Math.min(shareMs, Math.max(leftMs() / 3, leastMs));
+    this.#timer?.cancel();
+    this.#timer = setListeningTimer(this.#host, () => expired(Math.round(timeoutMs)), timeoutMs);
+  }
+
+  #finish(order: Order, endpoint: Endpoint, address: string, outcome: Greeting): void {
+    this.#greeting = undefined;
+    this.cancel();
+    const greeting: Greeting =
+      outcome.kind === 'refused' && this.#forgives(outcome) ? { kind: 'failed', failure: outcome.failure } : outcome;
+    if (greeting.kind === 'established') {
+      this.#setbacks.clear();
+      this.#refusals = 0;
+      this.#newSession = 'successor';
+    } else if (greeting.kind === 'failed') {
+      this.#setbacks.set(endpoint, new Map(this.#setbacksAt(endpoint)).set(address, greeting));
+    }
+    order.done(greeting);
+  }
+
+  /** Only for a client that has been let in before. A first login that is refused is most likely wrong. */
+  #forgives({ excuse }: Greeting & { kind: 'refused' }): boolean {
+    if (this.#newSession === 'first') return false;
+    return excuse === 'renewable' || (excuse === 'race' && ++this.#refusals < MAX_REFUSALS);
+  }
+
+  #setbacksAt(endpoint: Endpoint): [string, Setback][] {
+    return [...(this.#setbacks.get(endpoint) ?? [])];
+  }
 }
 
-function shuffled<Item>(items: readonly Item[], host: Host): Item[] {
-  const result: Item[] = [];
-  for (const item of items) result.splice(Math.floor(host.random() * (result.length + 1)), 0, item);
-  return result;
+function failed(reason: string, cause?: unknown): Greeting & { kind: 'failed' } {
+  return { kind: 'failed', failure: { code: 'CONNECT_FAILED', reason, cause } };
 }

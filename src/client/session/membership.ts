@@ -16,7 +16,7 @@ export function hasOnlyVoters(text: string): boolean {
 
 /**
  * Where clients can reach these servers. No release up to 3.9 lists a server's port for TLS, so a client that uses TLS
- * gives the `tlsPort` at which it has reached one of them.
+ * gives the `tlsPort` of the first server that it was given.
  */
 export function clientEndpoints(serverLines: readonly string[], tlsPort?: number): Endpoint[] {
   return serverLines.flatMap((line) => {

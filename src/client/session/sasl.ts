@@ -1,5 +1,43 @@
-// The client's half of DIGEST-MD5 (RFC 2831), as ZooKeeper uses it: each side proves that it knows the password.
 import { createHash, randomBytes } from 'node:crypto';
+
+/** The client's half of one SASL login. A new one is made for each connection. */
+export interface SaslMechanism {
+  /**
+   * Answers the server's token. It is first called with no bytes. Its result is sent even if it is empty, unless the
+   * login is complete by then. A throw fails this attempt to connect.
+   */
+  step(challenge: Buffer): Uint8Array | null | Promise<Uint8Array | null>;
+  /** Read after each step: true once the mechanism expects no further token. */
+  readonly isComplete: boolean;
+}
+
+/** DIGEST-MD5 (RFC 2831), as ZooKeeper uses it: each side proves that it knows the password. */
+export class DigestMd5 implements SaslMechanism {
+  isComplete = false;
+  readonly #user: { username: string; password: string };
+  #hasAsked = false;
+  #expectedProof: string | undefined;
+
+  constructor(user: { username: string; password: string }) {
+    this.#user = user;
+  }
+
+  /** Throws only if the server's proof is wrong. */
+  step(challenge: Buffer): Buffer | null {
+    if (!this.#hasAsked) {
+      this.#hasAsked = true;
+      return null;
+    }
+    if (this.#expectedProof === undefined) {
+      const { response, expectedProof } = answerChallenge(challenge.toString(), this.#user);
+      this.#expectedProof = expectedProof;
+      return response;
+    }
+    if (challenge.toString() !== this.#expectedProof) throw new Error("the server's proof is wrong");
+    this.isComplete = true;
+    return null;
+  }
+}
 
 /** The server accepts only this literal, not its host name. */
 const DIGEST_URI = 'zookeeper/zk-sasl-md5';

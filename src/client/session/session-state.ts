@@ -16,14 +16,15 @@ export interface SessionKey {
 }
 
 export type SessionState =
-  | { readonly kind: 'connecting'; readonly failures: number }
+  | { readonly kind: 'connecting'; readonly rounds: number }
   | { readonly kind: 'connected'; readonly session: SessionKey; readonly since: number }
   /** With no session to resume, the next handshake opens a new one. */
   | {
       readonly kind: 'reconnecting';
       readonly session: SessionKey | null;
       readonly heardAt: number;
-      readonly failures: number;
+      /** In which every address has failed. */
+      readonly rounds: number;
     }
   | { readonly kind: 'closed' };
 
@@ -41,7 +42,8 @@ export interface Traffic {
 }
 
 export type Input =
-  | { readonly kind: 'start' | 'failed' | 'expired' | 'close' }
+  | { readonly kind: 'start' | 'expired' | 'close' }
+  | { readonly kind: 'failed'; readonly endsRound: boolean }
   | { readonly kind: 'established'; readonly session: SessionKey }
   | { readonly kind: 'dropped'; readonly heardAt: number }
   | ({ readonly kind: 'tick' } & Traffic);
@@ -51,20 +53,21 @@ export type Effect =
       readonly kind: 'dial';
       readonly session: SessionKey | null;
       readonly maxDelayMs: number;
-      readonly timeoutMs: number;
+      readonly rounds: number;
+      readonly roundMs: number;
     }
   | { readonly kind: 'ping' | 'expire' }
   | { readonly kind: 'drop'; readonly silentMs: number };
 
 export interface Policy {
-  readonly serverCount: number;
+  readonly isReadOnly: boolean;
   readonly sessionTimeoutMs: number;
   readonly connectTimeoutMs: number;
 }
 
 type Step = [SessionState, Effect[]];
 
-export const INITIAL: SessionState = { kind: 'connecting', failures: 0 };
+export const INITIAL: SessionState = { kind: 'connecting', rounds: 0 };
 
 export function step(state: SessionState, input: Input, now: number, policy: Policy): Step {
   if (state.kind === 'closed' || input.kind === 'close') return [{ kind: 'closed' }, []];
@@ -73,7 +76,8 @@ export function step(state: SessionState, input: Input, now: number, policy: Pol
   if (state.kind === 'reconnecting') return stepReconnecting(state, input, now, policy);
   if (input.kind === 'start') return [state, [dial(null, 0, policy)]];
   if (input.kind !== 'failed') return [state, []];
-  return [{ kind: 'connecting', failures: state.failures + 1 }, [dial(null, state.failures + 1, policy)]];
+  const rounds = state.rounds + (input.endsRound ? 1 : 0);
+  return [{ kind: 'connecting', rounds }, [dial(null, rounds, policy, input.endsRound)]];
 }
 
 function stepConnected(state: SessionState & { kind: 'connected' }, input: Input, now: number, policy: Policy): Step {
@@ -81,7 +85,7 @@ function stepConnected(state: SessionState & { kind: 'connected' }, input: Input
   if (input.kind === 'dropped') {
     // A connection that did not last may end the same way again, so do not spin on it.
     const maxDelayMs = now - state.since < 1000 ? 100 : 10;
-    const next: SessionState = { kind: 'reconnecting', session, heardAt: input.heardAt, failures: 0 };
+    const next: SessionState = { kind: 'reconnecting', session, heardAt: input.heardAt, rounds: 0 };
     return [next, [{ ...dial(session, 0, policy), maxDelayMs }]];
   }
   if (input.kind !== 'tick') return [state, []];
@@ -102,30 +106,27 @@ function stepReconnecting(
   now: number,
   policy: Policy,
 ): Step {
-  if (input.kind !== 'failed' && input.kind !== 'expired') return [state, []];
-  const failures = state.failures + 1;
+  const expiry: Step = [{ ...state, session: null, rounds: 0 }, [{ kind: 'expire' }, dial(null, 0, policy)]];
+  if (input.kind === 'expired') return expiry;
+  if (input.kind !== 'failed') return [state, []];
+  const rounds = state.rounds + (input.endsRound ? 1 : 0);
   // Only a server can say that a session has expired. But one that is away says nothing, and one that lost its data
   // hangs up for ever, so the client gives up by itself: well after the timeout, and only once it has asked them all.
-  const isHopeless =
-    state.session !== null &&
-    failures >= policy.serverCount &&
-    now - state.heardAt >= (state.session.timeoutMs * 4) / 3;
-  if (input.kind === 'expired' || isHopeless) {
-    return [{ ...state, session: null, failures: 0 }, [{ kind: 'expire' }, dial(null, 0, policy)]];
+  // A client that only reads has nothing to lose by that, and a server without a quorum will give it only a new session.
+  if (state.session && rounds > 0) {
+    if (policy.isReadOnly || now - state.heardAt >= (state.session.timeoutMs * 4) / 3) return expiry;
   }
-  return [{ ...state, failures }, [dial(state.session, failures, policy)]];
+  return [{ ...state, rounds }, [dial(state.session, rounds, policy, input.endsRound)]];
 }
 
-/** Servers are tried back to back. After each full round the pause doubles, and so does the patience. */
-function dial(session: SessionKey | null, failures: number, policy: Policy): Effect & { kind: 'dial' } {
+/** Addresses are tried back to back. After each full round the pause doubles. */
+function dial(session: SessionKey | null, rounds: number, policy: Policy, pauses = false): Effect & { kind: 'dial' } {
   const timeoutMs = session?.timeoutMs ?? policy.sessionTimeoutMs;
-  const rounds = Math.floor(failures / policy.serverCount);
-  const startsRound = rounds > 0 && failures % policy.serverCount === 0;
-  const share = Math.min(timeoutMs, policy.connectTimeoutMs) / (2 * policy.serverCount);
   return {
     kind: 'dial',
     session,
-    maxDelayMs: startsRound ? Math.min(25 * 2 ** rounds, 1000, Math.max(timeoutMs / 10, 50)) : 0,
-    timeoutMs: Math.max(share, 500) * Math.min(2 ** rounds, 2),
+    maxDelayMs: pauses ? Math.min(25 * 2 ** rounds, 1000, Math.max(timeoutMs / 10, 50)) : 0,
+    rounds,
+    roundMs: Math.min(timeoutMs, policy.connectTimeoutMs) / 2,
   };
 }

@@ -1,10 +1,11 @@
 import { closeSession, type Operation } from '../../protocol/operations.js';
 import { ignore } from '../callbacks.js';
+import { type Endpoint, parseConnectString } from '../connect-string.js';
 import { channels, publish } from '../diagnostics.js';
 import type { Failure } from '../errors.js';
 import type { Link, LinkObserver, Priority, Sending } from '../link.js';
 import type { Settings } from '../options.js';
-import type { Chroot } from '../paths.js';
+import { type Chroot, quote } from '../paths.js';
 import type { NodeOwners, Watch } from '../watches/table.js';
 import { Call, type Done } from './call.js';
 import { CHECKS_PER_TIMEOUT, now } from './clock.js';
@@ -14,10 +15,13 @@ import { Dialer } from './dialer.js';
 import { Dispatcher, type DispatcherOwner } from './dispatcher.js';
 import { type ClosingListener, Drain } from './drain.js';
 import type { EphemeralBudget } from './ephemeral-budget.js';
-import type { Greeting } from './greeting.js';
+import type { Established, Greeting } from './greeting.js';
 import type { Host, Timer } from './host.js';
-import type { LeaseKeeper } from './lease-keeper.js';
+import { type LeaseKeeper, SHAKING_HANDS } from './lease-keeper.js';
 import { refuseShortSession } from './lease-policy.js';
+import { clientEndpoints } from './membership.js';
+import { ServerList } from './rota.js';
+import { scout } from './scout.js';
 import { type Effect, INITIAL, type Input, type Policy, type SessionState, step } from './session-state.js';
 
 const CLOSE_TIMEOUT_MS = 2000;
@@ -40,7 +44,8 @@ export class Session implements Link, DispatcherOwner {
   closedBy: Failure | null = null;
 
   readonly #policy: Policy;
-  readonly #tickTimeMs: number | undefined;
+  readonly #settings: Settings;
+  readonly #servers: ServerList;
   readonly #dialer: Dialer;
   readonly #drain: Drain;
   readonly #config: ConfigReader;
@@ -48,6 +53,7 @@ export class Session implements Link, DispatcherOwner {
   #state: SessionState = INITIAL;
   #tickTimer: Timer | undefined;
   #tickedAt: number;
+  #scout: { cancel(): void } | undefined;
   #closing: Promise<void> | undefined;
   #onDropped: () => void = ignore;
 
@@ -57,15 +63,19 @@ export class Session implements Link, DispatcherOwner {
     this.#tickedAt = this.host.monotonic();
     this.chroot = settings.chroot;
     this.connectTimeoutMs = connectTimeoutMs;
-    this.#policy = { serverCount: endpoints.length, sessionTimeoutMs, connectTimeoutMs };
-    this.#tickTimeMs = settings.tickTimeMs;
+    this.#policy = { isReadOnly: settings.readOnly, sessionTimeoutMs, connectTimeoutMs };
+    this.#settings = settings;
+    this.#servers = new ServerList(this.host, endpoints);
     this.isReadOnly = settings.readOnly;
     this.#drain = new Drain(this.host);
-    this.#dialer = new Dialer(settings);
+    this.#dialer = new Dialer(settings, this.#servers);
     this.dispatcher = new Dispatcher(settings, this);
     this.lease = this.dispatcher.leaseKeeper;
     this.ephemerals = this.dispatcher.budget;
-    this.#config = new ConfigReader(this, { foundOneHop: () => this.lease.lease.foundOneHop() });
+    this.#config = new ConfigReader(this, {
+      foundOneHop: () => this.lease.lease.foundOneHop(),
+      membersChanged: settings.followConfig ? (lines): void => this.#follow(lines) : undefined,
+    });
   }
 
   get isConnected(): boolean {
@@ -95,9 +105,10 @@ export class Session implements Link, DispatcherOwner {
     this.closedBy = failure;
     this.#advance({ kind: 'close' });
     this.#dialer.cancel();
+    this.#scout?.cancel();
     this.#tickTimer?.cancel();
     this.dispatcher.close(failure);
-    this.#report('closed', failure.reason);
+    this.#report('closed', failure);
     this.#tell((observer) => observer.closed(failure));
     this.#observers.clear();
     const { connection } = this.dispatcher;
@@ -156,6 +167,21 @@ export class Session implements Link, DispatcherOwner {
     this.#observers.delete(observer);
   }
 
+  /** Calls `action` when the read of the configuration that is under way has been answered. */
+  afterConfigRead(action: () => void): void {
+    this.#config.onAnswer = action;
+  }
+
+  /** A connection that works is kept, even to a server that is no longer listed. */
+  setServers(connectString: string): void {
+    const { endpoints, chroot } = parseConnectString(connectString);
+    if (chroot.prefix !== '' && chroot.prefix !== this.chroot.prefix) {
+      throw new TypeError(`setServers cannot change the chroot, which is ${quote(this.chroot.prefix || '/')}`);
+    }
+    this.#servers.give(endpoints);
+    this.#dialer.rota.startRound();
+  }
+
   whyNotConnected(): Failure {
     return this.#dialer.failure;
   }
@@ -163,8 +189,12 @@ export class Session implements Link, DispatcherOwner {
   dropped(connection: Connection, failure: Failure): void {
     this.#onDropped();
     if (!this.isConnected) return;
+    this.isStale = false;
+    this.#scout?.cancel();
+    if (failure === SHAKING_HANDS) this.#dialer.rota.stay();
+    else this.#dialer.rota.startRound();
     this.#advance({ kind: 'dropped', heardAt: connection.answeredAt.monotonic });
-    this.#report('reconnecting', failure.reason, connection.server);
+    this.#report('reconnecting', failure, connection.server);
     this.#tell((observer) => observer.disconnected());
   }
 
@@ -182,9 +212,8 @@ export class Session implements Link, DispatcherOwner {
     switch (effect.kind) {
       case 'dial': {
         const resume = effect.session && { session: effect.session, lastZxidSeen: this.dispatcher.lastZxidSeen };
-        this.#dialer.dial(effect.maxDelayMs, effect.timeoutMs, resume, (greeting) =>
-          this.#greeted(greeting, resume !== null),
-        );
+        const done = (greeting: Greeting): void => this.#greeted(greeting, resume !== null);
+        this.#dialer.dial({ ...effect, resume, leftMs: () => this.#leftMs(), done });
         break;
       }
       case 'ping':
@@ -201,33 +230,68 @@ export class Session implements Link, DispatcherOwner {
     }
   }
 
+  /** How long a reconnect can still save the locks, or failing that the session. */
+  #leftMs(): number {
+    const at = now(this.host);
+    const state = this.#state;
+    if (state.kind !== 'reconnecting' || !state.session) return Infinity;
+    const leaseMs = this.lease.isInUse ? this.lease.lease.remainingMs(at) : 0;
+    const sessionMs = state.heardAt + state.session.timeoutMs - at.monotonic;
+    return [leaseMs, sessionMs].find((ms) => ms > 0) ?? Infinity;
+  }
+
   #greeted(greeting: Greeting, isResume: boolean): void {
-    if (greeting.kind === 'refused') this.refused(greeting.failure);
-    else if (this.#state.kind === 'connecting' && this.#dialer.hasOnlyCertificateFaults)
+    const { rota } = this.#dialer;
+    if (greeting.kind === 'established') this.#established(greeting, isResume);
+    else if (greeting.kind === 'refused') this.refused(greeting.failure);
+    else if (greeting.kind === 'expired') {
+      rota.stay();
+      this.#advance({ kind: 'expired' });
+    } else if (this.#state.kind === 'connecting' && this.#dialer.hasOnlyCertificateFaults) {
       this.refused(this.#dialer.failure);
-    else if (greeting.kind !== 'established') this.#advance({ kind: greeting.kind });
-    else {
-      const { connection, session, sentAt } = greeting;
-      this.sessionId = session.id;
-      this.timeoutMs = session.timeoutMs;
-      this.localAddress ||= connection.localAddress;
-      // A lapse during the outage must be told before the new connection can mend it.
-      this.lease.checkLapse();
-      if (isResume) this.lease.lease.resumed(sentAt, session.timeoutMs);
-      else this.lease.lease.opened(sentAt, session.timeoutMs);
-      this.#advance({ kind: 'established', session });
-      this.dispatcher.attach(connection, session.timeoutMs);
-      const refusal = refuseShortSession(session.timeoutMs, this.#tickTimeMs);
-      if (refusal) {
-        this.refused(refusal);
-        return;
-      }
-      this.#config.read();
-      this.lease.connected(sentAt, session.timeoutMs);
-      this.#scheduleTick();
-      this.#report('connected', undefined, connection.server);
-      this.#tell((observer) => observer.connected());
+    } else {
+      if (rota.isRoundOver) this.#report('unreachable', this.#dialer.failure);
+      this.#advance({ kind: 'failed', endsRound: rota.isRoundOver });
     }
+  }
+
+  #established({ connection, session, sentAt, isStale }: Established, isResume: boolean): void {
+    this.sessionId = session.id;
+    this.timeoutMs = session.timeoutMs;
+    this.localAddress ||= connection.localAddress;
+    this.isStale = isStale;
+    // A lapse during the outage must be told before the new connection can mend it.
+    this.lease.checkLapse();
+    if (isResume) this.lease.lease.resumed(sentAt, session.timeoutMs);
+    else this.lease.lease.opened(sentAt, session.timeoutMs);
+    this.#advance({ kind: 'established', session });
+    this.dispatcher.attach(connection, session.timeoutMs);
+    const refusal = refuseShortSession(session.timeoutMs, this.#settings.tickTimeMs);
+    if (refusal) {
+      this.refused(refusal);
+      return;
+    }
+    if (isStale) this.#scout = scout(this.#settings, this.#servers, (better) => this.#leaveFor(better));
+    this.#config.read();
+    this.lease.connected(sentAt, session.timeoutMs);
+    this.#scheduleTick();
+    this.#report('connected', undefined, connection.server);
+    this.#tell((observer) => observer.connected());
+  }
+
+  /** The session of a server without a quorum is unknown to the others, so the scout's new one takes its place. */
+  #leaveFor(better: Established): void {
+    this.dispatcher.connection?.drop(`${better.connection.server} has a quorum`);
+    this.#advance({ kind: 'expired' });
+    this.#dialer.cancel();
+    if (this.closedBy) better.connection.drop('the client was closed');
+    else this.#established(better, false);
+  }
+
+  #follow(serverLines: readonly string[]): void {
+    const { tls, functions } = this.#settings;
+    const { port } = this.#servers.all[0] as Endpoint;
+    this.#servers.learn(clientEndpoints(serverLines, tls || functions.tls ? port : undefined));
   }
 
   /** The client's one steady timer. It runs while disconnected too, and never sleeps past the end of the lease. */
@@ -281,7 +345,9 @@ export class Session implements Link, DispatcherOwner {
     for (const observer of [...this.#observers]) if (this.#observers.has(observer)) news(observer);
   }
 
-  #report(state: string, reason?: string, server?: string): void {
-    if (channels.state.hasSubscribers) publish(channels.state, { state, sessionId: this.sessionId, server, reason });
+  #report(state: string, failure?: Failure, server?: string): void {
+    if (!channels.state.hasSubscribers) return;
+    const { sessionId } = this;
+    publish(channels.state, { state, sessionId, server, reason: failure?.reason, cause: failure?.cause });
   }
 }

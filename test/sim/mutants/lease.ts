@@ -13,6 +13,18 @@ export const LEASE_MUTANTS: Record<string, Mutant> = {
     "if (text === '') return true;",
     'return true;',
   ]),
+  'no-margin': mutant('holds until the very moment at which its session may expire', 'client/session/lease', [
+    'const MARGIN = 1 / 10;',
+    'const MARGIN = 0;',
+  ]),
+  'trusts-resume': mutant('takes a resumed session for proven before any write', 'client/session/lease', [
+    'this.isResumeUnproven = true;',
+    'this.renewedAt = sentAt;',
+  ]),
+  'short-tick': mutant('assumes that a session lasts four ticks', 'client/session/lease', [
+    'const WORST_TICK = 1 / 2;',
+    'const WORST_TICK = 1 / 4;',
+  ]),
   'sleeps-through': mutant('does not count a suspend against the lease', 'client/session/clock', [
     'Math.max(to.monotonic - from.monotonic, to.wall - from.wall)',
     'to.monotonic - from.monotonic',

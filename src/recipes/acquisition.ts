@@ -47,8 +47,8 @@ export class Acquisition {
   enclosing: readonly LeasedGrant[] | undefined;
   /** Called from a microtask once the call has failed, or the recipe has been given its nodes back. */
   whenOver: (() => void) | undefined;
-  /** Kept by the recipe: true while only the lease keeps the caller from its grant. */
-  isUnproven = false;
+  /** Set by the recipe: where the caller waits. It says whether only the lease keeps this client from a free lock. */
+  standing: { readonly isUnproven: boolean } | undefined;
   isSettled = false;
   hasTimedOut = false;
 
@@ -190,7 +190,7 @@ export class Acquisition {
   /** It has a cause only if something other than a rival was in the way, so that a program can tell busy from broken. */
   #timeoutError(): ZooKeeperError {
     const { link } = this;
-    const fault = link.isConnected ? (this.isUnproven ? UNPROVEN : undefined) : link.whyNotConnected();
+    const fault = link.isConnected ? (this.standing?.isUnproven ? UNPROVEN : undefined) : link.whyNotConnected();
     const message = `acquire ${this.#lock}: not granted within ${this.timeoutMs} ms${fault ? ` (${fault.reason})` : ''}`;
     const cause = fault && toError(fault, 'connect');
     return new ZooKeeperError('LOCK_TIMEOUT', message, { path: this.#lock, cause });

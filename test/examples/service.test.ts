@@ -209,6 +209,7 @@ test('on SIGTERM a replica hands on the lead, answers the request under way, and
   // At once, and not after the session timeout.
   const zk = await connect();
   expect(await childrenOf(zk, '/shop/live/replicas')).not.toContain(leaving.name);
+  expect(String((await zk.getData('/shop/handed-over-by')).data)).toBe(leaving.name);
   expect(await sessionClosed).toMatchObject({ err: 0 });
   await settledRunner(others(leaving));
 

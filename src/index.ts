@@ -5,7 +5,15 @@ export { digestId } from './client/api/digest-id.js';
 export type { ConfigChange, EnsembleConfig } from './client/api/ensemble-config.js';
 export type { ReadOptions, WatchEvent } from './client/api/invoke.js';
 export type { MultiOperation, MultiResult, ReadOperation, ReadResult } from './client/api/transactions.js';
-export type { ClientState, CreateOptions, DeleteOptions, VersionOptions, ZooKeeper } from './client/api/zookeeper.js';
+export type {
+  ClientState,
+  CreateOptions,
+  DeleteOptions,
+  EnsureOptions,
+  VersionOptions,
+  ZooKeeper,
+} from './client/api/zookeeper.js';
+export type { Change, UpdateOptions } from './client/commits/writes.js';
 export { connect } from './client/connect.js';
 export { type ErrorCode, ZooKeeperError } from './client/errors.js';
 export type { ConnectOptions } from './client/options.js';
@@ -13,7 +21,10 @@ export type { WatchStream, WatchStreamEvent, WatchStreamOptions } from './client
 export type { NodeData } from './protocol/bodies.js';
 export { type Acl, Permission, type Stat } from './protocol/records.js';
 export type { AcquireOptions } from './recipes/acquisition.js';
+export { Barrier, type BarrierOptions } from './recipes/barrier.js';
 export type { Contender, QueueOptions } from './recipes/contenders.js';
+export { Counter, type CounterOptions } from './recipes/counter.js';
+export { DoubleBarrier } from './recipes/double-barrier.js';
 export { Election, type ElectionOptions } from './recipes/election.js';
 export type { Grant } from './recipes/grant.js';
 export type { LingerOptions } from './recipes/linger/options.js';
@@ -26,3 +37,5 @@ export { OwnerLock, type OwnerLockOptions } from './recipes/owner/owner-lock.js'
 export { ReadWriteLock } from './recipes/read-write-lock.js';
 export { type RegisterOptions, type Registration, register } from './recipes/register/register.js';
 export { Semaphore } from './recipes/semaphore.js';
+export { Shards } from './recipes/shards/shards.js';
+export { type PutOptions, type WorkItem, WorkQueue, type WorkQueueOptions } from './recipes/work-queue.js';

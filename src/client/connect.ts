@@ -23,15 +23,16 @@ export function connectOn(host: Host, connectString: string, options: ConnectOpt
 
     const session = new Session(settings);
     const { connectTimeoutMs } = settings;
-    const timer =
-      connectTimeoutMs === Infinity
-        ? undefined
-        : host.setTimer(() => session.close(session.whyNotConnected()), connectTimeoutMs);
+    // A server has been reached, and the client can do without the configuration for now.
+    const isGoodEnough = (): boolean => session.isConnected && !doubtAbout(session.chroot.prefix);
+    const timedOut = (): void => (isGoodEnough() ? succeed() : void session.close(session.whyNotConnected()));
+    const timer = connectTimeoutMs === Infinity ? undefined : host.setTimer(timedOut, connectTimeoutMs);
     const stopListening = signal ? onAbort(signal, () => session.close(CLOSED)) : ignore;
     const stopWaiting = (): void => {
       timer?.cancel();
       stopListening();
       session.unobserve(observer);
+      session.afterConfigRead(ignore);
     };
     const succeed = (): void => {
       stopWaiting();

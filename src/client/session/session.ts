@@ -316,7 +316,7 @@ export class Session implements Link, DispatcherOwner {
     // A late tick means that this process was stalled, perhaps even after it last read the socket.
     if (lateMs > 0) connection.excuse(lateMs, at.monotonic);
     this.dispatcher.tick(connection, at);
-    if (this.ephemerals.ledger.bytes > 0) this.lease.keepInContact(at);
+    if (this.ephemerals.ledger.mayOwnNodes) this.lease.keepInContact(at);
     this.#advance({
       kind: 'tick',
       sentAt: this.dispatcher.sampleSentAt,

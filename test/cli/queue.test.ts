@@ -187,7 +187,10 @@ test('--recursive costs one request a node, keeps few in flight, and outlasts a 
 
   proxy.delay(5, 'toServer');
   expect(await count()).toBe(800);
-  const reads = proxy.takeFrames().filter(({ opcode }) => opcode === Op.getData || opcode === Op.getChildren);
+  const reads = proxy
+    .takeFrames()
+    .filter(({ opcode }) => opcode === Op.getData || opcode === Op.getChildren)
+    .filter((frame) => (frame.request ?? frame).path.startsWith(root));
   let inFlight = 0;
   const depths = reads.map(({ direction }) => (inFlight += direction === 'toServer' ? 1 : -1));
   // The root is both read and listed.

@@ -1,65 +1,83 @@
-// The contenders' processes. They live through all settings, so that each is warmed once.
-import { type ContenderName, takesPart, WORKLOADS, type Workload } from './catalog.js';
-import { ask } from './measure.js';
-import type { Comparison } from './results.js';
+// The contenders' processes. Each lives through all workloads and settings, unless it fails.
+import { type ContenderName, type Load, type Order, takesPart, WORKLOADS } from './catalog.js';
 import type { Stage } from './servers.js';
 import { INSTALL, startContender, type Worker } from './worker.js';
 
-/** These go through a lock's code thousands of times a second, which a workload with a hold time does not. */
-export const BUSY = WORKLOADS.filter(({ name }) => ['no-hold', 'cycles-alone', 'cycles-crowd'].includes(name));
+/** These go through the code thousands of times a second, which a workload with a hold time does not. */
+const BUSY = WORKLOADS.filter(({ name }) =>
+  ['no-hold', 'cycles-alone', 'cycles-sessions', 'mixed-alone', 'commit-tasks'].includes(name),
+);
+/** The servers' compilers learn from all contenders' warm-ups together. */
+const WARM_UP_MS = { servers: 10_000, curator: 5000, others: 1500 };
 
-export interface Field {
-  workers: Map<ContenderName, Worker>;
-  missing: Comparison['missing'];
-}
+export class Field {
+  readonly #workers = new Map<ContenderName, Worker>();
+  readonly #compiled: string;
+  readonly #warmth: number;
+  #names: ContenderName[];
 
-/** A peer that is not installed is named and left out. */
-export async function startField(contenders: ContenderName[], workloads: Workload[], compiled: string): Promise<Field> {
-  const needsCurator = workloads.some(({ load }) => load.kind === 'rival');
-  const names = contenders.filter((name) => workloads.some(({ load }) => takesPart(name, load)));
-  const field: Field = { workers: new Map(), missing: [] };
-  for (const contender of new Set<ContenderName>(needsCurator ? [...names, 'curator'] : names)) {
-    try {
-      field.workers.set(contender, await startContender(contender, compiled));
-    } catch (error) {
-      const [install, reason] = [INSTALL[contender], (error as Error).message];
-      if (!install) throw error;
-      field.missing.push({ contender, reason, install });
-      console.error(`${contender} is missing (${reason}), and is left out. Install it with: ${install}`);
+  /** `warmth` scales the warm-ups. */
+  constructor(names: ContenderName[], compiled: string, warmth: number) {
+    this.#names = names;
+    this.#compiled = compiled;
+    this.#warmth = warmth;
+  }
+
+  /** Resolves to a sentence for each peer that is not installed. Those are left out from then on. */
+  async start(): Promise<string[]> {
+    const missing: string[] = [];
+    for (const name of this.#names) {
+      try {
+        this.#workers.set(name, await startContender(name, this.#compiled));
+      } catch (error) {
+        if (!INSTALL[name]) throw error;
+        missing.push(`${name} is missing (${(error as Error).message}). Install it with: ${INSTALL[name]}`);
+      }
     }
+    this.#names = [...this.#workers.keys()];
+    return missing;
   }
-  return field;
-}
 
-/** The textbook path sends every kind of request that any contender does, and a process of its own keeps it fair. */
-export async function warmServers(stage: Stage, compiled: string, totalMs: number): Promise<void> {
-  console.error('warming the servers');
-  const worker = await startContender('textbook', compiled);
-  try {
-    for (const workload of BUSY) await ask(stage, worker, workload, totalMs / BUSY.length);
-  } finally {
-    await worker.stop();
+  /** Warms new servers, and the contenders that will be measured on them. */
+  async warm(stage: Stage, loads: Load[]): Promise<void> {
+    const names = this.#names.filter((name) => name === 'zk-baton' || loads.some((load) => takesPart(name, load)));
+    for (const name of names) await this.#warm(stage, name, WARM_UP_MS.servers / names.length);
   }
-}
 
-/** Only the Java and JavaScript compilers need it, and they learn nothing more from deep queues or delays. */
-export async function warmField(
-  stage: Stage,
-  { workers }: Field,
-  workloads: Workload[],
-  warmUpMs: number,
-): Promise<void> {
-  const reads = workloads.filter(({ load }) => load.kind === 'reads');
-  for (const [contender, worker] of workers) {
-    if (contender === 'go-zookeeper') continue;
-    console.error(`warming ${contender}`);
-    const totalMs = contender === 'curator' ? warmUpMs : 0.3 * warmUpMs;
-    const own = [...BUSY, ...reads].filter(({ load }) => takesPart(contender, load));
+  /** One that was dismissed gets a new process. */
+  async workersFor(stage: Stage, load: Load): Promise<[ContenderName, Worker][]> {
+    const names = this.#names.filter((name) => takesPart(name, load));
+    for (const name of names) if (!this.#workers.has(name)) await this.#warm(stage, name, 0);
+    return names.map((name) => [name, this.#workers.get(name) as Worker]);
+  }
+
+  /** After a failure, nobody knows what the process is still doing. */
+  async dismiss(name: ContenderName): Promise<void> {
+    await this.#workers.get(name)?.stop();
+    this.#workers.delete(name);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.#names.map((name) => this.dismiss(name)));
+  }
+
+  async #warm(stage: Stage, name: ContenderName, leastMs: number): Promise<void> {
+    const worker = this.#workers.get(name) ?? (await startContender(name, this.#compiled));
+    this.#workers.set(name, worker);
+    const own = BUSY.filter(({ load }) => takesPart(name, load));
+    const totalMs = this.#warmth * Math.max(leastMs, WARM_UP_MS[name === 'curator' ? name : 'others']);
     try {
-      for (const workload of own) await ask(stage, worker, workload, totalMs / own.length);
+      for (const { load } of own) {
+        const orders: Order[] = [
+          { step: 'open', ...load, address: stage.addresses.direct, directory: await stage.newDirectory() },
+          { step: 'slice', durationMs: totalMs / own.length, leadInMs: 0 },
+          { step: 'close' },
+        ];
+        for (const order of orders) await worker.ask(order);
+      }
     } catch (error) {
-      // Its measurements will fail too, and be reported. The other contenders can still be measured.
-      console.error(`warming ${contender} FAILED: ${(error as Error).message}`);
+      // Its workloads will show whether it can be measured at all.
+      console.error(`warming ${name} FAILED: ${(error as Error).message}`);
     }
   }
 }

@@ -1,79 +1,102 @@
 import { tmpdir } from 'node:os';
 import { makeScratch } from '../src/testing/scratch.js';
-import { type ContenderName, type GrowthName, workloadNamed } from './catalog.js';
+import { takesPart } from './catalog.js';
 import { compare } from './compare.js';
-import { type Field, startField, warmField, warmServers } from './contender-processes.js';
-import { grow } from './grow.js';
-import { underLoad } from './load.js';
-import type { LoadName } from './load-catalog.js';
-import { HELP, type Options, readOptions } from './options.js';
-import { againstRelease } from './release.js';
-import { toMarkdown } from './report/blocks.js';
-import type { Run } from './results.js';
-import { type Stage, setStage } from './servers.js';
-import { saveRun } from './store.js';
-import { compileWorkers, entryOf } from './worker.js';
+import { Field } from './contender-processes.js';
+import { HELP, type Options, type Part, readOptions } from './options.js';
+import { checkPages, publish } from './report/pages.js';
+import { toMarkdown } from './report/tables.js';
+import type { Result } from './results.js';
+import { nameOf } from './scenario-catalog.js';
+import { play } from './scenarios.js';
+import { setStage } from './servers.js';
+import { placeOf, readResults, saveResult } from './store.js';
+import { compileWorkers } from './worker.js';
 
-async function main(options: Options): Promise<Run[]> {
-  const scratch = makeScratch(tmpdir());
-  const compiled = scratch.path;
-  let field: Field | undefined;
-  let file: string | undefined;
-  const save = (run: Run): void => {
-    file = saveRun(options.out, run);
-  };
+const say = (text: string): void => console.error(`[${(performance.now() / 1000).toFixed(0).padStart(4)} s] ${text}`);
 
-  async function measure(stage: Stage, deadline: number): Promise<Run> {
-    const { kind, contenders, warmUpMs, workloads: names } = options;
-    const plan = { ...options, compiled, deadline };
-    if (kind === 'growth') return grow(stage, { ...plan, names: names as GrowthName[] }, save);
-    await warmServers(stage, compiled, warmUpMs * (stage.environment.setting === 'ensemble' ? 2 : 1));
-    if (kind === 'load') {
-      const entry = await entryOf(contenders[0] as ContenderName, compiled);
-      return underLoad(stage, { ...plan, names: names as LoadName[], entry }, save);
-    }
-    const workloads = names.map(workloadNamed);
-    if (kind === 'release') return againstRelease(stage, { ...plan, workloads, passes: options.rounds ?? 6 }, save);
-    if (!field) {
-      field = await startField(contenders, workloads, compiled);
-      await warmField(stage, field, workloads, warmUpMs);
-    }
-    return compare(stage, field, { ...plan, workloads }, save);
+/** Each result is saved as it comes, and whatever fails costs no more than its own figures. */
+async function measure(options: Options, compiled: string): Promise<{ results: Result[]; hasFailed: boolean }> {
+  const loads = options.parts.flatMap(({ workloads }) => workloads.map(({ load }) => load));
+  const names = options.contenders.filter((name) => name === 'zk-baton' || loads.some((load) => takesPart(name, load)));
+  const field = new Field(names, compiled, Math.min(1, options.length));
+  const outcome = { results: [] as Result[], hasFailed: false };
+
+  function fail(what: string, message: string): void {
+    outcome.hasFailed = true;
+    say(`FAILED: ${what}: ${message}`);
   }
 
-  const runs: Run[] = [];
+  function keep(result: Result): void {
+    saveResult(options.out, result);
+    outcome.results.push(result);
+    for (const failure of result.failures) fail(result.workload, failure);
+  }
+
+  async function measureIn({ setting, workloads, scenarios }: Part): Promise<void> {
+    say(`starting and warming ${setting}`);
+    const stage = await setStage(setting, options.trial);
+    async function step(what: string, work: () => Promise<unknown>): Promise<void> {
+      say(`${setting} ${what}`);
+      await stage
+        .clear()
+        .then(work)
+        .catch((error: Error) => fail(what, error.message));
+    }
+    try {
+      await field.warm(
+        stage,
+        workloads.map(({ load }) => load),
+      );
+      for (const workload of workloads)
+        await step(workload.name, () => compare(stage, field, workload, options).then(keep));
+      const light = scenarios.filter(({ isLight }) => isLight);
+      for (const group of [light, ...scenarios.filter(({ isLight }) => !isLight).map((scenario) => [scenario])]) {
+        const all = (): Promise<unknown> =>
+          Promise.all(group.map((scenario) => play(stage, scenario, { ...options, compiled }).then(keep)));
+        if (group.length > 0) await step(group.map(nameOf).join(', '), all);
+      }
+    } finally {
+      await stage.stop();
+    }
+  }
+
   try {
-    console.error('compiling');
+    say('compiling');
     await compileWorkers(compiled);
-    for (const [done, setting] of options.settings.entries()) {
-      // The clock counts from the start of the process. What one setting leaves or overdraws, the others share.
-      const now = performance.now();
-      const deadline = now + (60_000 * options.minutes - now) / (options.settings.length - done);
-      console.error(`starting the ${setting} setting`);
-      const stage = await setStage(setting, options.trial);
-      const run = await measure(stage, deadline).finally(() => stage.stop());
-      runs.push(run);
-      console.error(`wrote ${file}`);
-      if (options.isJson) console.log(JSON.stringify(run));
-    }
+    const missing = await field.start();
+    if (missing.length > 0 && options.publishTo) throw new Error(`--publish needs every peer.\n${missing.join('\n')}`);
+    for (const sentence of missing) say(sentence);
+    for (const part of options.parts) await measureIn(part).catch((error: Error) => fail(part.setting, error.message));
+    say(`done; the results are in ${placeOf(options.out, options.trial)}`);
+    return outcome;
   } finally {
-    await Promise.all([...(field?.workers.values() ?? [])].map((worker) => worker.stop()));
-    await scratch.remove();
+    await field.stop();
   }
-  return runs;
+}
+
+async function main(options: Options): Promise<number> {
+  const scratch = makeScratch(tmpdir());
+  const { results, hasFailed } = await measure(options, scratch.path).finally(() => scratch.remove());
+  console.log(toMarkdown(results));
+  if (options.trial) console.log(`\nThis run is not fit to publish, since ${options.trial}.`);
+  if (options.publishTo) publish(readResults(placeOf(options.out, options.trial)), options.publishTo);
+  return hasFailed ? 1 : 0;
 }
 
 let options: Options | undefined;
 try {
   options = readOptions(process.argv.slice(2));
+  if (options?.publishTo) checkPages(options.publishTo, options.trial);
 } catch (error) {
   console.error(`${(error as Error).message}\nSee npm run bench -- --help`);
   process.exit(2);
 }
 if (options) {
-  const runs = await main(options);
-  (options.isJson ? console.error : console.log)(`\n${toMarkdown(runs)}`);
-  process.exitCode = runs.some(({ failures }) => failures.length > 0) ? 1 : 0;
+  process.exitCode = await main(options).catch((error: Error) => {
+    console.error(error.message);
+    return 1;
+  });
 } else {
   console.log(HELP);
 }

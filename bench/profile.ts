@@ -1,17 +1,29 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import type { Profiler } from 'node:inspector';
 import { basename, resolve } from 'node:path';
+import type { Worker } from './worker.js';
+import type { ProfileOrder } from './workers/serve.js';
 
 const TOP = 25;
 
-export function profilePath(directory: string | undefined, name: string): string | undefined {
-  if (directory === undefined) return undefined;
+/** Resolves to a function that saves the profile and prints its top. Without a directory, neither does anything. */
+export async function startProfile(
+  worker: Worker,
+  directory: string | undefined,
+  name: string,
+): Promise<() => Promise<void>> {
+  if (directory === undefined || !worker.isNode) return async () => {};
   mkdirSync(directory, { recursive: true });
-  return resolve(directory, `${name}.cpuprofile`);
+  const file = resolve(directory, `${name}.cpuprofile`);
+  await worker.ask({ profile: 'start' } satisfies ProfileOrder);
+  return async () => {
+    await worker.ask({ profile: 'save', file } satisfies ProfileOrder);
+    printProfile(file);
+  };
 }
 
 /** Prints the functions with the most samples of their own, as shares of the time that the process was not idle. */
-export function printProfile(file: string): void {
+function printProfile(file: string): void {
   const { nodes }: Profiler.Profile = JSON.parse(readFileSync(file, 'utf8'));
   const hits = new Map<string, number>();
   let busy = 0;

@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { startEnsemble } from '../rig/ensemble.js';
 import { startRelay } from '../rig/relay.js';
 import { startServer } from '../rig/server.js';
-import { median } from '../src/cli/bench/timing.js';
+import { median } from '../src/cli/bench/statistics.js';
+import { nullIf } from '../src/client/errors.js';
 import { connect, type ZooKeeper } from '../src/index.js';
 import type { ZooKeeperProcess } from '../src/testing/zookeeper-process.js';
 import { startCannedServer } from './canned-server.js';
@@ -20,8 +21,12 @@ export interface Stage {
   readonly port: number;
   readonly addresses: Record<'direct' | 'delay' | 'canned', string>;
   readonly environment: Environment;
-  /** Gives `work` a new node with 100 bytes of data, and leaves the server as it was. All such paths are as long. */
-  inDirectory<Result>(work: (directory: string) => Promise<Result>): Promise<Result>;
+  /** Makes a node with 100 bytes of data. All such paths are as long. */
+  newDirectory(): Promise<string>;
+  /** Removes them all, with what they hold. */
+  clear(): Promise<void>;
+  /** How many requests the first server has had. */
+  requests(): Promise<number>;
   stop(): Promise<void>;
 }
 
@@ -60,14 +65,17 @@ export async function setStage(setting: SettingName, trial: string | undefined):
     return work(zk).finally(() => zk.close());
   }
 
-  let directories = 0;
-  async function inDirectory<Result>(work: (directory: string) => Promise<Result>): Promise<Result> {
-    const directory = `/bench-${String(++directories).padStart(5, '0')}`;
+  let made = 0;
+  const directories: string[] = [];
+  async function newDirectory(): Promise<string> {
+    const directory = `/bench-${String(++made).padStart(5, '0')}`;
     await asAdmin((zk) => zk.create(directory, Buffer.alloc(DATA_BYTES, 'x')));
-    return work(directory).finally(() => asAdmin((zk) => zk.delete(directory, { recursive: true })));
+    directories.push(directory);
+    return directory;
   }
 
-  const canned = await startCannedServer(await inDirectory((path) => asAdmin((zk) => zk.getData(path))));
+  const sample = await newDirectory();
+  const canned = await startCannedServer(await asAdmin((zk) => zk.getData(sample)));
   const relay = await startRelay(first.port);
   relay.delay(PROXY_DELAY_MS);
   return {
@@ -78,7 +86,15 @@ export async function setStage(setting: SettingName, trial: string | undefined):
       canned: canned.address,
     },
     environment: { ...(await describe(first)), load, setting, trial },
-    inDirectory,
+    newDirectory,
+    clear: () =>
+      asAdmin(async (zk) => {
+        for (const directory of directories.splice(0)) {
+          // A process that was killed leaves its sessions, whose nodes may come and go. They are in nobody's way.
+          await zk.delete(directory, { recursive: true }).catch(nullIf('NOT_EMPTY'));
+        }
+      }),
+    requests: async () => Number(/^Received: (.+)/m.exec(await first.command('srvr'))?.[1]),
     async stop() {
       canned.stop();
       await Promise.all([relay.stop(), stop()]);

@@ -7,7 +7,6 @@ import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { buildFirstRelease } from '../rig/first-release.js';
 import { findJava } from '../src/testing/jars.js';
 import type { ContenderName } from './catalog.js';
 
@@ -26,12 +25,13 @@ export const INSTALL: Partial<Record<ContenderName, string>> = {
 const JARS = '/usr/share/java';
 const CURATOR_JARS = ['curator-recipes', 'curator-framework', 'curator-client', 'guava'];
 const DEBIAN_GOPATH = '/usr/share/gocode';
-/** On top of the job's own length. */
-const PATIENCE_MS = 120_000;
+/** For any one answer. The longest scenario fits with room to spare. */
+const PATIENCE_MS = 150_000;
 
 export interface Worker {
   readonly version: string;
-  ask<Answer>(job: object, durationMs?: number): Promise<Answer>;
+  readonly isNode: boolean;
+  ask<Answer>(job: object): Promise<Answer>;
   stop(): Promise<void>;
 }
 
@@ -42,19 +42,19 @@ export async function compileWorkers(directory: string): Promise<void> {
   writeFileSync(join(directory, 'package.json'), '{"type":"module"}');
 }
 
-/** The entry point of the build of zk-baton that this contender runs on. */
-export async function entryOf(name: ContenderName, compiled: string): Promise<string> {
-  return name === 'first-release' ? buildFirstRelease(compiled) : join(compiled, 'src/index.js');
-}
-
 export async function startContender(name: ContenderName, compiled: string): Promise<Worker> {
   if (name === 'curator') return startCurator();
   if (name === 'go-zookeeper') return startGo(compiled);
-  return startScript(compiled, 'contender.js', [name, ROOT, await entryOf(name, compiled)]);
+  return startScript(compiled, 'contender.js', [name, ROOT]);
 }
 
-export function startScript(compiled: string, script: string, args: string[] = []): Promise<Worker> {
-  return start(process.execPath, [join(compiled, 'bench/workers', script), ...args]);
+export function startScript(
+  compiled: string,
+  script: string,
+  args: string[] = [],
+  flags: string[] = [],
+): Promise<Worker> {
+  return start(process.execPath, [...flags, join(compiled, 'bench/workers', script), ...args]);
 }
 
 async function startGo(compiled: string): Promise<Worker> {
@@ -87,10 +87,6 @@ async function startCurator(): Promise<Worker> {
       .map((field) => field.join('='))
       .join('\t'),
   );
-}
-
-export function startGrowth(compiled: string): Promise<Worker> {
-  return start(process.execPath, ['--expose-gc', join(compiled, 'bench/workers/growth.js')]);
 }
 
 /** A worker ends when its input does, so none outlives this process. */
@@ -126,9 +122,10 @@ async function start(
   const { version } = await read<{ version: string }>(PATIENCE_MS);
   return {
     version,
-    ask(job, durationMs = 0) {
+    isNode: program === process.execPath,
+    ask(job) {
       child.stdin.write(`${encode(job)}\n`);
-      return read(durationMs + PATIENCE_MS);
+      return read(PATIENCE_MS);
     },
     async stop() {
       child.kill('SIGKILL');

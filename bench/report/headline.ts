@@ -1,32 +1,51 @@
-// The README's few figures, all from the log on a disk.
-import { formatMs, formatNumber } from '../../src/cli/bench/timing.js';
-import { LABELS, SETTINGS, workloadNamed } from '../catalog.js';
-import { type Comparison, latencyOf, ratioOf, spreadOf } from '../results.js';
+// The README's few figures, all from one server with its log on a disk.
+import { LABELS, SETTINGS } from '../catalog.js';
+import { bestPeerIn, type Comparison, type Result, ratioIn } from '../results.js';
+import { comparisonsIn, formatFigure, formatHold, formatRatio, titleOf } from './cells.js';
 import { table } from './markdown.js';
+import { formatTail } from './tables.js';
 
-export function toHeadline({ measurements, environment }: Comparison): string {
-  function need<Figure>(figure: Figure | undefined, workload: string): Figure {
-    if (figure === undefined) throw new Error(`the headline needs ${workload} on a disk, with the floor and a peer`);
-    return figure;
+export function toHeadline(results: Result[]): string {
+  function need(workload: string): Comparison {
+    const result = comparisonsIn(results, 'disk').find((one) => one.workload === workload);
+    if (result && ratioIn(result, bestPeerIn(result))) return result;
+    throw new Error(`the headline needs ${workload} on a disk, with zk-baton and a peer`);
   }
-  const handoff = workloadNamed('handoff-100');
-  const { p50Ms, p99Ms } = need(latencyOf(measurements, handoff.name, 'zk-baton'), handoff.name);
-  const floor = need(ratioOf(measurements, handoff, 'floor'), handoff.name);
-  const peer = need(ratioOf(measurements, handoff, 'peer'), handoff.name);
-  const rows = ['cycles-alone', 'cycles-sessions', 'cycles-crowd'].map((name) => {
-    const { rival } = need(ratioOf(measurements, workloadNamed(name), 'peer'), name);
-    const [strict, lingering, best] = (['zk-baton', 'linger', rival] as const).map((contender) =>
-      formatNumber(need(spreadOf(measurements, name, contender, 'perSecond'), name).median),
-    );
-    return [workloadNamed(name).title, `${strict}`, `${lingering}`, `${best} (${LABELS[rival]})`];
-  });
+  function beside(result: Comparison): string[] {
+    const peer = bestPeerIn(result);
+    return [
+      formatFigure(result, 'zk-baton'),
+      `${formatFigure(result, peer)}, ${peer && LABELS[peer]}`,
+      formatRatio(ratioIn(result, peer)),
+    ];
+  }
+  const [held, unheld, alone] = [need('handoff-100'), need('no-hold'), need('cycles-alone')];
+  const handoffs = [held, unheld].map((result) => [
+    result === held ? `Each holds for ${formatHold(result)}` : 'No hold',
+    ...beside(result),
+    formatFigure(result, 'floor'),
+    formatTail(result, 'zk-baton'),
+  ]);
+  const rates = ['cycles-alone', 'cycles-sessions', 'new-alone', 'new-tasks'].map(need);
+  const goYear = /git(\d{4})/.exec(held.versions['go-zookeeper'] ?? '')?.[1];
+  const others = ['`Lock`', 'Best other client', 'Ratio (95% interval)'];
+  const lingering = formatFigure(alone, 'linger');
   return [
-    `These figures are from ${SETTINGS.disk.phrase}, on loopback and ${environment.cores} cores, with every safety check on.
-With ${handoff.title}, a lock changes hands in ${formatMs(p50Ms)} at the median and ${formatMs(p99Ms)} at p99. The median is ${floor.ratio.median.toFixed(2)}× the least that
-the server allows, and ${peer.ratio.median.toFixed(2)}× that of the quickest other client, ${LABELS[peer.rival]}.`,
-    ...table(['Acquire-release cycles a second', '`Lock`', '`Lock` with `linger`', 'Best other client'], rows),
-    `A lingering lock keeps its node between turns, and gives up strict order for that speed.
-[Benchmarks](docs/benchmarks.md) has the method, and the figures for three servers and for a log in memory.`,
-    '![Handoff latency against queue depth, for each client and the floor](docs/handoff.svg)',
+    `These figures are for the strict lock with every safety check on, on ${SETTINGS.disk.phrase}, over loopback
+and ${held.environment.cores} cores. A handoff lasts from \`release()\` until the next holder runs, and the floor is the least that the server allows.`,
+    ...table(['Median handoff, 100 waiters', ...others, 'Floor', "`Lock`'s p99"], handoffs),
+    ...table(
+      ['Turns a second', ...others],
+      rates.map((result) => [titleOf(result), ...beside(result)]),
+    ),
+    `The other clients are node-zookeeper-client, the native zookeeper, Curator and go-zookeeper.${
+      goYear ? ` The last is Debian's\nsnapshot from ${goYear}, and a newer one may be quicker.` : ''
+    } [Benchmarks](docs/benchmarks.md) has the method and three servers.`,
+    '![Median handoff against queue depth, for each client and the floor](docs/handoff.svg)',
+    ...(lingering
+      ? [
+          `A lock with \`linger\` gives up strict order and grants most turns from memory, so it stands apart: ${lingering} turns a second\nalone.`,
+        ]
+      : []),
   ].join('\n\n');
 }

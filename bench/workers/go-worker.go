@@ -1,5 +1,5 @@
 // go-zookeeper's Lock under the workloads of src/cli/bench, step for step, with a goroutine for each task.
-// It reads a job as one line of JSON, and answers with another.
+// It reads an order as one line of JSON, and answers with another. See Order in catalog.ts.
 package main
 
 import (
@@ -17,201 +17,288 @@ import (
 const (
 	depthCheckEvery = 16
 	joinSingly      = 200
+	longLived       = 4
 )
 
-type job struct {
-	Kind, Address, Directory string
-	Sessions, Waiters, Tasks int
-	HoldMs, DurationMs       float64
+type order struct {
+	Step, Kind, Address, Directory, Pattern string
+	Sessions, Waiters, Tasks                int
+	HoldMs, DurationMs, LeadInMs            float64
 }
 
 type answer map[string]interface{}
 
-// A run is one job. The first answer counts, and whatever is still going on then ends with the sessions.
-type run struct {
-	job
+// A job is one workload on open sessions. Whatever is still going on at its end stops with the sessions.
+type job struct {
+	order
 	conns   []*zk.Conn
-	once    sync.Once
-	done    chan struct{}
-	result  answer
+	slice   func(*window) answer
+	failed  chan error
+	closed  chan struct{}
 	referee sync.Mutex
 	isHeld  bool
 	last    int64
 }
 
-func main() {
-	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	out.Encode(answer{"version": os.Args[1]})
-	for {
-		r := &run{done: make(chan struct{}), last: -1}
-		if in.Decode(&r.job) != nil {
-			return
-		}
-		if r.connect() {
-			if r.Kind == "handoff" {
-				r.handoff()
-			} else {
-				r.cycles()
-			}
-		}
-		<-r.done
-		r.close()
-		out.Encode(r.result)
-	}
+// A window opens with the first event after the lead-in.
+type window struct {
+	opensAt, openedAt time.Time
+	length            time.Duration
 }
+
+func (w *window) isOpen(now time.Time) bool {
+	if w.openedAt.IsZero() && now.After(w.opensAt) {
+		w.openedAt = now
+	}
+	return !w.openedAt.IsZero() && now.After(w.openedAt)
+}
+
+func (w *window) isOver(now time.Time) bool { return w.isOpen(now) && now.Sub(w.openedAt) >= w.length }
 
 func millis(ms float64) time.Duration { return time.Duration(ms * float64(time.Millisecond)) }
 
-func (r *run) finish(result answer) {
-	r.once.Do(func() { r.result = result; close(r.done) })
+func main() {
+	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	out.Encode(answer{"version": os.Args[1]})
+	var j *job
+	for {
+		var o order
+		if in.Decode(&o) != nil {
+			return
+		}
+		if o.Step == "slice" {
+			w := &window{opensAt: time.Now().Add(millis(o.LeadInMs)), length: millis(o.DurationMs)}
+			out.Encode(j.unlessFailed(func() answer { return j.slice(w) }))
+			continue
+		}
+		if j != nil {
+			j.close()
+			j = nil
+		}
+		if o.Step == "close" {
+			out.Encode(answer{})
+			continue
+		}
+		j = &job{order: o, failed: make(chan error, 1), closed: make(chan struct{}), last: -1}
+		out.Encode(j.unlessFailed(j.open))
+	}
 }
 
-// goesOn ends the run at an error, and says whether the run is still on.
-func (r *run) goesOn(err error) bool {
+func (j *job) unlessFailed(work func() answer) answer {
+	done := make(chan answer, 1)
+	go func() { done <- work() }()
+	select {
+	case err := <-j.failed:
+		return answer{"error": err.Error()}
+	case result := <-done:
+		if len(j.failed) > 0 {
+			return answer{"error": (<-j.failed).Error()}
+		}
+		return result
+	}
+}
+
+// goesOn reports an error, and says whether the job is still on.
+func (j *job) goesOn(err error) bool {
 	if err != nil {
-		r.finish(answer{"error": err.Error()})
+		select {
+		case j.failed <- err:
+		default:
+		}
 	}
 	select {
-	case <-r.done:
+	case <-j.closed:
 		return false
 	default:
-		return true
+		return err == nil
 	}
 }
 
-func (r *run) connect() bool {
-	servers := strings.Split(r.Address, ",")
-	for session := 0; session < r.Sessions; session++ {
+func (j *job) open() answer {
+	servers := strings.Split(j.Address, ",")
+	for session := 0; session < j.Sessions; session++ {
 		conn, events, err := zk.Connect([]string{servers[session%len(servers)]}, 30*time.Second, zk.WithLogInfo(false))
-		if !r.goesOn(err) {
-			return false
+		if !j.goesOn(err) {
+			return nil
 		}
-		r.conns = append(r.conns, conn)
+		j.conns = append(j.conns, conn)
 		for (<-events).State != zk.StateHasSession {
 		}
 	}
-	return true
+	map[string]func(){"handoff": j.handoff, "cycles": j.cycles, "paths": j.paths}[j.Kind]()
+	return answer{}
 }
 
-func (r *run) close() {
+func (j *job) close() {
+	close(j.closed)
 	var closing sync.WaitGroup
-	for _, conn := range r.conns {
+	for _, conn := range j.conns {
 		closing.Add(1)
 		go func(conn *zk.Conn) { conn.Close(); closing.Done() }(conn)
 	}
 	closing.Wait()
 }
 
-func (r *run) newLock(session int) *zk.Lock {
-	return zk.NewLock(r.conns[session], r.Directory, zk.WorldACL(zk.PermAll))
+func (j *job) newLock(session int, path string) *zk.Lock {
+	return zk.NewLock(j.conns[session], path, zk.WorldACL(zk.PermAll))
 }
 
-// Only the holder touches a workload's results, and enter and leave order one holder's writes before the next's reads.
-func (r *run) enter(lock *zk.Lock) error {
+// Only the holder touches a queue's results, and enter and leave order one holder's writes before the next's reads.
+func (j *job) enter(lock *zk.Lock) error {
 	number := reflect.ValueOf(lock).Elem().FieldByName("seq").Int() // The library does not export it.
-	r.referee.Lock()
-	defer r.referee.Unlock()
-	if r.isHeld {
+	j.referee.Lock()
+	defer j.referee.Unlock()
+	if j.isHeld {
 		return fmt.Errorf("node %d was granted while the lock was held", number)
 	}
-	if number <= r.last {
+	if number <= j.last {
 		return fmt.Errorf("node %d was granted out of turn", number)
 	}
-	r.isHeld, r.last = true, number
+	j.isHeld, j.last = true, number
 	return nil
 }
 
-func (r *run) leave() {
-	r.referee.Lock()
-	defer r.referee.Unlock()
-	r.isHeld = false
+func (j *job) leave() {
+	j.referee.Lock()
+	defer j.referee.Unlock()
+	j.isHeld = false
 }
 
-func (r *run) countAt(session int) int {
-	_, stat, err := r.conns[session].Exists(r.Directory)
-	if !r.goesOn(err) {
+func (j *job) countAt(session int) int {
+	_, stat, err := j.conns[session].Exists(j.Directory)
+	if !j.goesOn(err) {
 		return 0
 	}
 	return int(stat.NumChildren)
 }
 
-func (r *run) handoff() {
-	samplesMs, depths := []float64{}, []int{}
+// Between slices, the last holder keeps the lock and waits for the next window.
+func (j *job) handoff() {
+	var samplesMs []float64
+	var depths []int
 	var joined, released, local, releasedBy int
-	var opensAt, releasedAt time.Time
-	filled := make(chan struct{})
+	var releasedAt time.Time
+	var w *window
+	windows, answers := make(chan *window), make(chan answer)
 	var hold func(session int)
 	join := func() int {
-		session := joined % r.Sessions
+		session := joined % j.Sessions
 		joined++
 		go hold(session)
 		return session
 	}
 	hold = func(session int) {
-		lock := r.newLock(session)
+		lock := j.newLock(session, j.Directory)
 		err := lock.Lock()
 		now := time.Now()
-		if !r.goesOn(err) || !r.goesOn(r.enter(lock)) {
+		if !j.goesOn(err) || !j.goesOn(j.enter(lock)) {
 			return
 		}
-		if released == 0 {
-			<-filled
-		} else {
-			if now.After(opensAt) && !releasedAt.IsZero() {
+		if w != nil {
+			if w.isOpen(now) && !releasedAt.IsZero() {
 				samplesMs = append(samplesMs, now.Sub(releasedAt).Seconds()*1000)
 				if session == releasedBy {
 					local++
 				}
 			}
-			if now.Sub(opensAt) >= millis(r.DurationMs) && len(samplesMs) > 0 {
-				r.finish(answer{"samplesMs": samplesMs, "depths": depths, "local": local})
+			join()
+			if w.isOver(now) && len(samplesMs) > 0 {
+				answers <- answer{"samplesMs": samplesMs, "depths": depths, "local": local}
+				w = nil
+			}
+		}
+		if w == nil {
+			select {
+			case w = <-windows:
+				samplesMs, depths, local, released = []float64{}, []int{}, 0, 0
+			case <-j.closed:
 				return
 			}
-			join()
 		}
-		time.Sleep(millis(r.HoldMs))
+		time.Sleep(millis(j.HoldMs))
 		checksDepth := released%depthCheckEvery == 1
 		released++
 		if checksDepth {
-			depths = append(depths, r.countAt(session)-1)
+			depths = append(depths, j.countAt(session)-1)
 		}
 		releasedBy, releasedAt = session, time.Time{}
-		if !checksDepth && released > 1 {
+		if !checksDepth {
 			releasedAt = time.Now()
 		}
-		r.leave()
-		r.goesOn(lock.Unlock())
+		j.leave()
+		j.goesOn(lock.Unlock())
 	}
-	for joined <= r.Waiters && r.goesOn(nil) {
+	for joined <= j.Waiters && j.goesOn(nil) {
 		session := join()
-		if joined > joinSingly && joined <= r.Waiters && session != r.Sessions-1 {
+		if joined > joinSingly && joined <= j.Waiters && session != j.Sessions-1 {
 			continue
 		}
-		for r.countAt(session) < joined && r.goesOn(nil) {
+		for j.countAt(session) < joined && j.goesOn(nil) {
 		}
 	}
-	opensAt = time.Now().Add(millis(r.DurationMs / 10))
-	close(filled)
+	j.slice = func(next *window) answer { windows <- next; return <-answers }
 }
 
-func (r *run) cycles() {
-	opensAt := time.Now().Add(millis(r.DurationMs / 10))
-	count := 0
-	for task := 0; task < r.Tasks; task++ {
-		go func(lock *zk.Lock) {
-			for r.goesOn(lock.Lock()) && r.goesOn(r.enter(lock)) {
-				elapsed := time.Since(opensAt)
-				if elapsed > 0 {
-					count++
-				}
-				if elapsed >= millis(r.DurationMs) {
-					r.finish(answer{"perSecond": float64(count) / elapsed.Seconds()})
-				}
-				r.leave()
-				if !r.goesOn(lock.Unlock()) {
-					return
+// rate has each task take turns until the window is over. A turn calls count when it is granted.
+func (j *job) rate(turn func(task int, count func()) bool) {
+	j.slice = func(w *window) answer {
+		var meter sync.Mutex
+		var counted, perSecond float64
+		count := func() {
+			meter.Lock()
+			defer meter.Unlock()
+			if now := time.Now(); perSecond == 0 && w.isOpen(now) {
+				counted++
+				if w.isOver(now) {
+					perSecond = counted / now.Sub(w.openedAt).Seconds()
 				}
 			}
-		}(r.newLock(task % r.Sessions))
+		}
+		isRunning := func() bool { meter.Lock(); defer meter.Unlock(); return perSecond == 0 }
+		var tasks sync.WaitGroup
+		for task := 0; task < j.Tasks; task++ {
+			tasks.Add(1)
+			go func(task int) {
+				defer tasks.Done()
+				for isRunning() && turn(task, count) {
+				}
+			}(task)
+		}
+		tasks.Wait()
+		return answer{"value": perSecond}
 	}
+}
+
+func (j *job) cycles() {
+	j.rate(func(task int, count func()) bool {
+		lock := j.newLock(task%j.Sessions, j.Directory)
+		if !j.goesOn(lock.Lock()) || !j.goesOn(j.enter(lock)) {
+			return false
+		}
+		count()
+		j.leave()
+		return j.goesOn(lock.Unlock())
+	})
+}
+
+// The names are those of pathsOf in src/cli/bench/paths.ts.
+func (j *job) paths() {
+	turns, thrice := make([]int, j.Tasks), make([]int, j.Tasks)
+	j.rate(func(task int, count func()) bool {
+		number := turns[task]
+		turns[task]++
+		kind := j.Pattern[(task+number)%len(j.Pattern)]
+		if kind == 't' {
+			number = thrice[task] / 3
+			thrice[task]++
+		} else if kind == 'l' {
+			number %= longLived
+		}
+		lock := j.newLock(0, fmt.Sprintf("%s/%d-%c%d", j.Directory, task, kind, number))
+		if !j.goesOn(lock.Lock()) {
+			return false
+		}
+		count()
+		return j.goesOn(lock.Unlock())
+	})
 }

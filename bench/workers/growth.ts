@@ -4,7 +4,8 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withSessions } from '../../src/cli/bench/client.js';
 import { connect, type Grant, Lock, type ZooKeeper } from '../../src/index.js';
-import type { GrowthName } from '../catalog.js';
+import type { Reading } from '../results.js';
+import type { GrowthName } from '../scenario-catalog.js';
 import { serve } from './serve.js';
 
 export interface GrowthJob {
@@ -13,17 +14,16 @@ export interface GrowthJob {
   address: string;
   directory: string;
   isWarmUp: boolean;
-  profileTo?: string;
 }
 
 /** For each item. */
-export interface Step {
+interface Step {
   name: string;
   wallUs: number;
   cpuUs: number;
 }
 
-export interface Growth {
+interface Growth {
   heapBytes: number;
   steps: [up: Step, down: Step];
   /** What an otherwise idle holder sends in one session timeout. */
@@ -151,13 +151,30 @@ async function requests(zk: ZooKeeper, { size, directory }: GrowthJob): Promise<
   return { heapBytes, steps: [call, answering(size)] };
 }
 
-await serve<GrowthJob>('', (job, startProfile) => {
+await serve<GrowthJob>('', async (job) => {
   const { name, address } = job;
   const open = (): Promise<ZooKeeper> =>
     connect(address, name === 'locks' ? { sessionTimeoutMs: LEASE_TIMEOUT_MS } : {});
-  return withSessions(open, { sessions: name === 'waiters-spread' ? 8 : 1 }, (clients) => {
-    startProfile();
-    if (name === 'waiters' || name === 'waiters-spread') return waiters(clients, job);
-    return { locks, watches, requests }[name](clients[0] as ZooKeeper, job);
-  });
+  const { heapBytes, steps, lease } = await withSessions(
+    open,
+    { sessions: name === 'waiters-spread' ? 8 : 1 },
+    (clients) => {
+      if (name === 'waiters' || name === 'waiters-spread') return waiters(clients, job);
+      return { locks, watches, requests }[name](clients[0] as ZooKeeper, job);
+    },
+  );
+  const readings: Reading[] = [
+    { what: 'Heap for each', value: heapBytes, unit: ' B' },
+    ...steps.flatMap(({ name: step, wallUs, cpuUs }): Reading[] => [
+      { what: `Time for each: ${step}`, value: wallUs, unit: ' µs' },
+      { what: `CPU for each: ${step}`, value: cpuUs, unit: ' µs' },
+    ]),
+  ];
+  if (lease) {
+    readings.push(
+      { what: `The lease's requests in ${lease.timeoutMs / 1000} s`, value: lease.requests, unit: '' },
+      { what: 'Writes among them', value: lease.writes, unit: '' },
+    );
+  }
+  return { readings };
 });

@@ -8,6 +8,8 @@ export type Callback<Value> = (error: Error | null, value: Value) => void;
 
 export interface Primitives {
   createEphemeralSequential(prefix: string, data: Buffer, done: Callback<string>): void;
+  /** A persistent node, since neither client knows containers. It is no error if the node exists. */
+  createDirectory(path: string, done: (error: Error | null) => void): void;
   getChildren(path: string, done: Callback<string[]>): void;
   /** A getData with a watch. Calls `changed` when the watch fires, or at once if the node is gone. */
   watch(path: string, changed: () => void, fail: (error: Error) => void): void;
@@ -16,11 +18,15 @@ export interface Primitives {
   isClosed(): boolean;
 }
 
+export const NO_NODE = -101;
 const IDENTITY = Buffer.from(`${hostname()}:${process.pid}`);
 
 export function textbookLock(zk: Primitives, directory: string): Mutex {
   function acquire(grant: (held: Held) => void, fail: (error: Error) => void): void {
     zk.createEphemeralSequential(`${directory}/_c_${randomUUID()}-lock-`, IDENTITY, (error, path) => {
+      if ((error as { code?: number } | null)?.code === NO_NODE) {
+        return zk.createDirectory(directory, (failure) => (failure ? fail(failure) : acquire(grant, fail)));
+      }
       if (error) return fail(error);
       const own = numberOf(path);
       const release = (): Promise<void> =>

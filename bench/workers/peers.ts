@@ -1,12 +1,14 @@
 // The other Node.js clients, each through its callback API, which is its quickest. Both turn Nagle's algorithm off
 // themselves. Their types are spelled out here, so that the repository compiles without them.
 import { type EventEmitter, once } from 'node:events';
-import { type Callback, type Primitives, textbookLock } from './peer-lock.js';
+import { type Callback, NO_NODE, type Primitives, textbookLock } from './peer-lock.js';
 import type { ReadingClient } from './reads.js';
 
 const SESSION_TIMEOUT_MS = 30_000;
 const EPHEMERAL_SEQUENTIAL = 3;
-const NO_NODE = -101;
+const PERSISTENT = 0;
+const NODE_EXISTS = -110;
+const EMPTY = Buffer.alloc(0);
 
 interface Stat {
   numChildren: number;
@@ -33,6 +35,10 @@ export async function openPure({ createClient }: PureModule, address: string): P
   let isClosed = false;
   const primitives: Primitives = {
     createEphemeralSequential: (prefix, data, done) => zk.create(prefix, data, EPHEMERAL_SEQUENTIAL, done),
+    createDirectory: (path, done) =>
+      zk.create(path, EMPTY, PERSISTENT, (error) =>
+        done((error as { code?: number } | null)?.code === NODE_EXISTS ? null : error),
+      ),
     getChildren: (path, done) => zk.getChildren(path, done),
     watch: (path, changed, fail) =>
       zk.getData(path, changed, (error) => {
@@ -87,10 +93,16 @@ export async function openNative(ZooKeeper: NativeModule, address: string): Prom
   await once(zk, 'connect');
   const { native } = zk;
   let isClosed = false;
-  const errorOf = (code: number, message: string): Error | null => (code === 0 ? null : new Error(message));
+  // A plain object, since an Error's stack would be paid for on each new path.
+  const errorOf = (code: number, message: string): Error | null =>
+    code === 0 ? null : ({ name: 'Error', message, code } as Error);
   const primitives: Primitives = {
     createEphemeralSequential: (prefix, data, done) =>
       native.a_create(prefix, data, EPHEMERAL_SEQUENTIAL, (code, message, path) => done(errorOf(code, message), path)),
+    createDirectory: (path, done) =>
+      native.a_create(path, EMPTY, PERSISTENT, (code, message) =>
+        done(code === NODE_EXISTS ? null : errorOf(code, message)),
+      ),
     getChildren: (path, done) =>
       native.a_get_children(path, false, (code, message, names) => done(errorOf(code, message), names)),
     watch: (path, changed, fail) =>

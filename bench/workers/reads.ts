@@ -7,11 +7,8 @@ export interface ReadingClient extends Client {
   reader(path: string, onData: (data: Buffer | null) => void, onError: (error: unknown) => void): () => void;
 }
 
-/** The process's CPU time for each getData, user and system, on all of its threads. */
-export function reads(
-  client: ReadingClient,
-  plan: Timing & { directory: string; inFlight: number },
-): Promise<{ cpuUs: number; perSecond: number }> {
+/** The process's CPU time for each getData in µs, user and system, on all of its threads. */
+export function reads(client: ReadingClient, plan: Timing & { directory: string; inFlight: number }): Promise<number> {
   return new Promise((resolve, reject) => {
     const window = new Window(plan);
     let cpuAtStart: NodeJS.CpuUsage | undefined;
@@ -27,7 +24,7 @@ export function reads(
       cpuAtStart ??= process.cpuUsage();
       if (!window.isOver(now) || timed === 0) return;
       const { user, system } = process.cpuUsage(cpuAtStart);
-      finish = () => resolve({ cpuUs: (user + system) / timed, perSecond: (1000 * timed) / window.elapsedMs(now) });
+      finish = () => resolve((user + system) / timed);
     }
 
     function onData(data: Buffer | null): void {

@@ -2,31 +2,30 @@ import { writeFileSync } from 'node:fs';
 import { Session } from 'node:inspector/promises';
 import { createInterface } from 'node:readline';
 
+export type ProfileOrder = { profile: 'start' } | { profile: 'save'; file: string };
+
 /** A worker's life: a line of JSON to say that it is ready, then one in answer to each, until its input ends. */
-export async function serve<Job extends { profileTo?: string }>(
-  version: string,
-  run: (job: Job, startProfile: () => void) => Promise<object>,
-): Promise<void> {
+export async function serve<Job extends object>(version: string, run: (job: Job) => Promise<object>): Promise<void> {
   const say = (message: object): void => console.log(JSON.stringify(message));
   const lines = createInterface({ input: process.stdin }).on('close', () => process.exit());
   say({ version });
   for await (const line of lines) {
-    const job: Job = JSON.parse(line);
-    const outcome = job.profileTo ? profiled(job.profileTo, (start) => run(job, start)) : run(job, () => {});
-    say(await outcome.catch((error: Error) => ({ error: error.message })));
+    const job: Job | ProfileOrder = JSON.parse(line);
+    say(await ('profile' in job ? profile(job) : run(job)).catch((error: Error) => ({ error: error.message })));
   }
 }
 
-async function profiled(file: string, run: (start: () => void) => Promise<object>): Promise<object> {
-  const inspector = new Session();
-  inspector.connect();
-  try {
+const inspector = new Session();
+
+async function profile(order: ProfileOrder): Promise<object> {
+  if (order.profile === 'start') {
+    inspector.connect();
     await inspector.post('Profiler.enable');
     await inspector.post('Profiler.setSamplingInterval', { interval: 100 });
-    const result = await run(() => void inspector.post('Profiler.start'));
-    writeFileSync(file, JSON.stringify((await inspector.post('Profiler.stop')).profile));
-    return result;
-  } finally {
+    await inspector.post('Profiler.start');
+  } else {
+    writeFileSync(order.file, JSON.stringify((await inspector.post('Profiler.stop')).profile));
     inspector.disconnect();
   }
+  return {};
 }

@@ -1,14 +1,12 @@
 // A client that fills its link with its own reads or writes, and holds or wants a lock meanwhile.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { median } from '../../../src/cli/bench/timing.js';
-import type { Grant, ZooKeeper } from '../../../src/index.js';
-import { type Reading, type Scene, secondsUntil, times, untilQueued } from './scene.js';
+import { type Grant, Lock, type ZooKeeper } from '../../../src/index.js';
+import type { Reading } from '../../results.js';
+import { type Scene, secondsUntil, times, untilQueued } from './scene.js';
 
 const TIMEOUT_MS = 10_000;
 const BIG = Buffer.alloc(1_000_000, 'x');
 const SMALL_READS = 60_000;
-/** A slow spell of the machine can spoil one set of passes, but not the median of several. */
-const SETS_OF_PASSES = 5;
 
 /** Keeps `inFlight` calls going for as long as `goesOn` says, and counts how they ended. */
 async function keepBusy(
@@ -41,15 +39,15 @@ async function holdWhileBusy(
 ): Promise<Reading[]> {
   const path = await bigNode(scene);
   const zk = await scene.open(scene.linked, TIMEOUT_MS);
-  const grant = await new scene.library.Lock(zk, scene.lock).acquire();
+  const grant = await new Lock(zk, scene.lock).acquire();
   const startedAt = performance.now();
   const goesOn = (): boolean => performance.now() < startedAt + 2 * TIMEOUT_MS;
   const { done, failed } = await keepBusy(inFlight, () => call(zk, path), goesOn);
   const capacity = ((scene.bytesPerSecond as number) * (performance.now() - startedAt)) / 1000;
   return [
-    { what: 'Locks lost', value: grant.held ? 0 : 1, unit: '', atMost: 0 },
-    { what: 'Calls that failed', value: failed, unit: '', atMost: 0 },
-    { what: 'Share of the link used', value: (100 * done * BIG.length) / capacity, unit: '%', atLeast: 60 },
+    { what: 'Locks lost', value: grant.held ? 0 : 1, unit: '' },
+    { what: 'Calls that failed', value: failed, unit: '' },
+    { what: 'Share of the link used', value: (100 * done * BIG.length) / capacity, unit: '%' },
   ];
 }
 
@@ -71,18 +69,18 @@ export async function busyAcquire(scene: Scene): Promise<Reading[]> {
     // By now, whatever the client proved about its session before the reads began has run out.
     await sleep(TIMEOUT_MS);
     const limitMs = 2 * TIMEOUT_MS;
-    const asking = new scene.library.Lock(busy, scene.lock).acquire();
+    const asking = new Lock(busy, scene.lock).acquire();
     const granted = secondsUntil(asking, limitMs);
     const follow = async (): Promise<Grant> => {
       await untilQueued(next, scene.lock, 1);
-      const following = new scene.library.Lock(next, scene.lock).withLock((grant) => grant);
+      const following = new Lock(next, scene.lock).withLock((grant) => grant);
       asking.then((grant) => grant.release()).catch(() => {});
       return following;
     };
     const [first, second] = await Promise.all([granted, secondsUntil(follow(), limitMs)]);
     return [
-      { what: 'Until it is granted', value: first, unit: ' s', atMost: limitMs / 1000 },
-      { what: 'Until the next client is granted', value: second, unit: ' s', atMost: limitMs / 1000 },
+      { what: 'Until it is granted', value: first, unit: ' s' },
+      { what: 'Until the next client is granted', value: second, unit: ' s' },
     ];
   } finally {
     isOver = true;
@@ -93,7 +91,7 @@ export async function releaseBehindReads(scene: Scene): Promise<Reading[]> {
   let passed = 0;
   async function time(holdsLock: boolean): Promise<number> {
     const zk = await scene.open(scene.linked);
-    const grant = holdsLock ? await new scene.library.Lock(zk, scene.lock).acquire() : undefined;
+    const grant = holdsLock ? await new Lock(zk, scene.lock).acquire() : undefined;
     const startedAt = performance.now();
     let answered = 0;
     const reads = Promise.all(times(SMALL_READS, () => zk.getData(scene.directory).then(() => answered++)));
@@ -105,16 +103,10 @@ export async function releaseBehindReads(scene: Scene): Promise<Reading[]> {
   }
   // The first pass only warms up. The others are mirrored, so that a drift affects both kinds alike.
   await time(false);
-  const plainSeconds: number[] = [];
-  const ratios: number[] = [];
-  for (let set = 0; set < SETS_OF_PASSES; set++) {
-    const [a, b, c, d] = [await time(false), await time(true), await time(true), await time(false)];
-    plainSeconds.push(a, d);
-    ratios.push((b + c) / (a + d));
-  }
+  const [a, b, c, d] = [await time(false), await time(true), await time(true), await time(false)];
   return [
-    { what: 'The reads with no lock held', value: median(plainSeconds), unit: ' s' },
-    { what: 'The release, against those reads', value: median(ratios), unit: '×', atMost: 1.25 },
-    { what: 'Reads that the release passed', value: passed, unit: '', atMost: 0 },
+    { what: 'The reads with no lock held', value: (a + d) / 2, unit: ' s' },
+    { what: 'The release, against those reads', value: (b + c) / (a + d), unit: '×' },
+    { what: 'Reads that the release passed', value: passed, unit: '' },
   ];
 }

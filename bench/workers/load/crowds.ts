@@ -1,13 +1,14 @@
 // Callers that arrive whether or not the lock keeps up, and give up after a time.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Lockable, ZooKeeperError } from '../../../src/index.js';
-import { type Reading, type Scene, times } from './scene.js';
+import { Lock, type Lockable, Semaphore, type ZooKeeperError } from '../../../src/index.js';
+import type { Reading } from '../../results.js';
+import { type Scene, times } from './scene.js';
 
 const PATIENCE_MS = 500;
 const HOLD_MS = 5;
 
-function openLocks({ library, open, linked, lock }: Scene, sessions: number): Promise<Lockable[]> {
-  return Promise.all(times(sessions, async () => new library.Lock(await open(linked), lock)));
+function openLocks({ open, linked, lock }: Scene, sessions: number): Promise<Lockable[]> {
+  return Promise.all(times(sessions, async () => new Lock(await open(linked), lock)));
 }
 
 function ignoreTimeout(error: ZooKeeperError): void {
@@ -70,7 +71,7 @@ export async function overload(scene: Scene, sessions: number): Promise<Reading[
     // The first seconds do not count, since the queue is still short and its callers still have time.
     const rate = rateOf(await arrive(locks, factor * capacity, 6000, () => sleep(HOLD_MS)), 2000, 6000);
     const what = `Grants at ${factor}× the capacity, as a share of it`;
-    readings.push({ what, value: (100 * rate) / capacity, unit: '%', atLeast: 80 });
+    readings.push({ what, value: (100 * rate) / capacity, unit: '%' });
   }
   return readings;
 }
@@ -92,15 +93,13 @@ export async function slowHolder(scene: Scene): Promise<Reading[]> {
   const value = recoveredAt === undefined ? null : (recoveredAt - slowUntil) / 1000;
   return [
     { what: 'Grants before the slow holder', value: rateOf(grantedAt, 1000, slowFromMs), unit: '/s' },
-    { what: 'Until the last second has 90% of the arrivals, for good', value, unit: ' s', atMost: 3 },
+    { what: 'Until the last second has 90% of the arrivals, for good', value, unit: ' s' },
   ];
 }
 
-export async function semaphoreRush({ library, open, linked, lock }: Scene, sessions: number): Promise<Reading[]> {
+export async function semaphoreRush({ open, linked, lock }: Scene, sessions: number): Promise<Reading[]> {
   const permits = 500;
-  const semaphores = await Promise.all(
-    times(sessions, async () => new library.Semaphore(await open(linked), lock, permits)),
-  );
+  const semaphores = await Promise.all(times(sessions, async () => new Semaphore(await open(linked), lock, permits)));
   const startedAt = performance.now();
   const grants = await Promise.all(
     times(permits, (index) => semaphores[index % sessions]?.acquire({ timeoutMs: 2000 }).catch(ignoreTimeout)),
@@ -110,7 +109,6 @@ export async function semaphoreRush({ library, open, linked, lock }: Scene, sess
       what: 'Callers that are inside',
       value: grants.filter((grant) => grant?.held).length,
       unit: '',
-      atLeast: permits,
     },
     { what: 'Until the last has its answer', value: (performance.now() - startedAt) / 1000, unit: ' s' },
   ];

@@ -1,18 +1,14 @@
 // A long queue that empties. What the server sends for each grant must not grow with the queue.
 import { subscribe } from 'node:diagnostics_channel';
 import type { Socket } from 'node:net';
-import type { Lockable, ZooKeeper } from '../../../src/index.js';
-import { type Reading, type Scene, secondsUntil, times, untilQueued } from './scene.js';
+import { Lock, type Lockable, ReadWriteLock, type ZooKeeper } from '../../../src/index.js';
+import type { Reading } from '../../results.js';
+import { type Scene, secondsUntil, times, untilQueued } from './scene.js';
 
 const WAITERS = 10_000;
 const LIMIT_MS = 60_000;
 
-async function drain(
-  scene: Scene,
-  sessions: number,
-  lockOf: (zk: ZooKeeper) => Lockable,
-  atMost: number,
-): Promise<Reading[]> {
+async function drain(scene: Scene, sessions: number, lockOf: (zk: ZooKeeper) => Lockable): Promise<Reading[]> {
   const holder = await scene.open(scene.direct);
   const grant = await lockOf(holder).acquire();
   const sockets: Socket[] = [];
@@ -41,14 +37,12 @@ async function drain(
       what: 'Replies for each grant',
       value: granted > 0 ? (received() - joining) / granted / 1000 : null,
       unit: ' kB',
-      atMost,
     },
-    { what: 'Until the queue is empty', value: seconds, unit: ' s', atMost: LIMIT_MS / 1000 },
+    { what: 'Until the queue is empty', value: seconds, unit: ' s' },
   ];
 }
 
 export const drainWriters = (scene: Scene): Promise<Reading[]> =>
-  drain(scene, 1, (zk) => new scene.library.ReadWriteLock(zk, scene.lock).write, 10);
+  drain(scene, 1, (zk) => new ReadWriteLock(zk, scene.lock).write);
 
-export const drainSessions = (scene: Scene): Promise<Reading[]> =>
-  drain(scene, 50, (zk) => new scene.library.Lock(zk, scene.lock), 15);
+export const drainSessions = (scene: Scene): Promise<Reading[]> => drain(scene, 50, (zk) => new Lock(zk, scene.lock));

@@ -1,12 +1,12 @@
 // The process of one workload under load. The link is in the parent, so a stall here does not stop the network.
-import type { ZooKeeper } from '../../../src/index.js';
-import type { LoadName } from '../../load-catalog.js';
-import { loadLibrary } from '../library.js';
+import { connect, type ZooKeeper } from '../../../src/index.js';
+import type { Reading } from '../../results.js';
+import type { LoadName } from '../../scenario-catalog.js';
 import { serve } from '../serve.js';
 import { bigReads, bigWrites, busyAcquire, releaseBehindReads } from './busy-link.js';
 import { overload, semaphoreRush, slowHolder } from './crowds.js';
 import { drainSessions, drainWriters } from './drains.js';
-import type { LoadJob, Reading, Scene } from './scene.js';
+import type { LoadJob, Scene } from './scene.js';
 import { stalledHolder, stalledWaiter } from './stalls.js';
 
 const WORKLOADS: Record<LoadName, (scene: Scene) => Promise<Reading[]>> = {
@@ -25,18 +25,16 @@ const WORKLOADS: Record<LoadName, (scene: Scene) => Promise<Reading[]>> = {
   'drain-sessions': drainSessions,
 };
 
-await serve<LoadJob & { profileTo?: string }>('', async (job, startProfile) => {
-  const library = await loadLibrary(job.entry);
+await serve<LoadJob>('', async (job) => {
   const clients: ZooKeeper[] = [];
   async function open(address: string, sessionTimeoutMs = 30_000): Promise<ZooKeeper> {
-    const zk = await library.connect(address, { sessionTimeoutMs });
+    const zk = await connect(address, { sessionTimeoutMs });
     clients.push(zk);
     return zk;
   }
-  startProfile();
   try {
     return {
-      readings: await WORKLOADS[job.name as LoadName]({ ...job, library, open, lock: `${job.directory}/lock` }),
+      readings: await WORKLOADS[job.name]({ ...job, open, lock: `${job.directory}/lock` }),
     };
   } finally {
     await Promise.all(clients.map((zk) => zk.close()));

@@ -1,12 +1,10 @@
 // What the workloads under load share.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ZooKeeper } from '../../../src/index.js';
-import type { Library } from '../library.js';
+import type { LoadName } from '../../scenario-catalog.js';
 
 export interface LoadJob {
-  name: string;
-  /** The build of zk-baton to measure. */
-  entry: string;
+  name: LoadName;
   direct: string;
   /** The same server, through the workload's link. */
   linked: string;
@@ -15,20 +13,10 @@ export interface LoadJob {
 }
 
 export interface Scene extends LoadJob {
-  library: Library;
   /** The path of the workload's lock. */
   lock: string;
   /** The session is closed when the workload ends. */
   open(address: string, sessionTimeoutMs?: number): Promise<ZooKeeper>;
-}
-
-/** A figure, with its target if it has one. The value is null if what was to be timed never happened. */
-export interface Reading {
-  what: string;
-  value: number | null;
-  unit: '' | '%' | '×' | ' s' | ' kB' | '/s';
-  atMost?: number;
-  atLeast?: number;
 }
 
 export function times<Item>(count: number, make: (index: number) => Item): Item[] {

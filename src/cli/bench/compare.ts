@@ -1,20 +1,11 @@
 // What has changed since an earlier run, and whether that is more than chance.
 import { readFileSync } from 'node:fs';
 import { UsageError } from '../command.js';
-import { style } from '../terminal.js';
-import type { FigureName, Report } from './report.js';
-import { formatMs, formatNumber } from './timing.js';
-
-export interface Change {
-  figure: FigureName;
-  before: number;
-  after: number;
-  /** As a share of `before`. */
-  change: number;
-  /** The larger figure may exceed the smaller by this share through chance. Null if there are too few samples to say. */
-  noise: number | null;
-  verdict: 'better' | 'worse' | 'within the noise' | 'too few samples';
-}
+import { type Change, changeOf } from './changes.js';
+import { DEPTH_FIGURES, entriesOf, type FigureName, type Noise, RUN_FIGURES } from './figures.js';
+import { type PlanValues, readPlan } from './plan.js';
+import { type DepthReport, depthsOf, type Report } from './report.js';
+import { LEAST_FOR_P99 } from './statistics.js';
 
 export interface Comparison {
   /** A sentence for each setting that differs. */
@@ -22,23 +13,13 @@ export interface Comparison {
   changes: Change[];
 }
 
-/** Fields that were added after the first release may be missing. */
-type Earlier = Partial<Report>;
+/** Each release has added fields, so any may be missing. */
+export type Earlier = Partial<Report>;
 
 /** Two runs differ in ways that neither can see from inside, such as the servers that their sessions picked. */
 const LEAST_NOISE = 0.1;
 
-const FIGURES: Record<FigureName, { title: string; isRate?: true; of(report: Earlier): unknown }> = {
-  handoffP50: { title: 'handoff p50', of: (report) => report.handoff?.p50Ms },
-  handoffP99: { title: 'handoff p99', of: (report) => report.handoff?.p99Ms },
-  floorP50: { title: 'floor p50', of: (report) => report.floor?.p50Ms },
-  pingP50: { title: 'ping p50', of: (report) => report.ping?.p50Ms },
-  cycles: { title: 'cycles/s', isRate: true, of: (report) => report.cyclesPerSecond },
-  lingerCycles: { title: 'linger cycles/s', isRate: true, of: (report) => report.linger?.cyclesPerSecond },
-  takeoverP50: { title: 'takeover p50', of: (report) => report.linger?.takeover?.p50Ms },
-};
-
-const isFigure = (value: unknown): value is number => Number.isFinite(value) && (value as number) > 0;
+export const isFigure = (value: unknown): value is number => Number.isFinite(value) && (value as number) > 0;
 
 export function readEarlier(file: string): Earlier {
   let text: string;
@@ -58,50 +39,91 @@ export function readEarlier(file: string): Earlier {
     throw refusal('is not JSON in UTF-8');
   }
   if (!earlier || !isFigure(earlier.handoff?.p50Ms)) throw refusal('has no handoff.p50Ms');
+  const { sweep = [earlier] } = earlier;
+  if (!Array.isArray(sweep) || !sweep.every((depth) => isFigure(depth?.handoff?.p50Ms)))
+    throw refusal('has a damaged sweep');
+  try {
+    readPlan(flagsOf(earlier));
+  } catch (error) {
+    throw refusal(`has a setting that cannot be used again: ${(error as Error).message}`);
+  }
   return earlier;
 }
 
+/** The flags that would repeat a run. Its server is not among them: credentials go only where the command line says. */
+export function flagsOf(earlier: Earlier): PlanValues {
+  const text = (value: unknown, unit = ''): string | undefined => (value === undefined ? undefined : `${value}${unit}`);
+  return {
+    waiters: text(earlier.sweep?.map(({ waiters }) => waiters) ?? earlier.waiters),
+    sessions: text(earlier.sessions),
+    hold: text(earlier.holdMs, 'ms'),
+    duration: text(earlier.durationMs, 'ms'),
+    linger: Boolean(earlier.linger),
+    'new-paths': Boolean(earlier.newPaths),
+  };
+}
+
 export function compare(earlier: Earlier, now: Report): Comparison {
-  const before = { parties: 1, ...earlier };
-  const settings = ['waiters', 'sessions', 'holdMs', 'durationMs', 'parties', 'server', 'tls'] as const;
-  const differences = settings
-    .filter((name) => before[name] !== undefined && before[name] !== now[name])
-    .map((name) => `${name} was ${JSON.stringify(before[name]).slice(0, 200)} and is ${JSON.stringify(now[name])}`);
-  if (!earlier.linger !== !now.linger) differences.push(`only ${now.linger ? 'this' : 'the earlier'} run has --linger`);
-  const changes = (Object.keys(FIGURES) as FigureName[]).flatMap((figure): Change[] => {
-    const { of, isRate = false } = FIGURES[figure];
-    const [before, after] = [of(earlier), of(now)];
-    if (!isFigure(before) || !isFigure(after)) return [];
-    const own = now.noise[figure];
-    // A result of the first release does not say how noisy it was, so it is taken to be as noisy as this one.
-    const theirs = earlier.noise ? earlier.noise[figure] : own;
-    const noise = typeof own === 'number' && typeof theirs === 'number' ? toleranceOf(own, theirs) : null;
-    const isBeyond = Math.max(after / before, before / after) - 1 > (noise ?? Infinity);
-    const direction = after > before === isRate ? 'better' : 'worse';
-    const verdict = noise === null ? 'too few samples' : isBeyond ? direction : 'within the noise';
-    return [{ figure, before, after, change: after / before - 1, noise, verdict }];
-  });
-  return { differences, changes };
+  const changes: Change[] = [];
+  type Side = { value: unknown; noise: Noise | undefined };
+  function add(figure: FigureName, then: Side, present: Side, waiters?: number, hasSamples = true): void {
+    const [before, after] = [then.value, present.value];
+    if (!isFigure(before) || !isFigure(after)) return;
+    // A result that does not say how noisy it was is taken to be as noisy as this one.
+    const factor = hasSamples && toleranceOf((then.noise ?? present.noise)?.[figure], present.noise?.[figure]);
+    const interval = factor ? { low: after / before / factor, high: (after / before) * factor } : undefined;
+    changes.push(changeOf({ figure, waiters, before, after }, interval));
+  }
+
+  const isSweep = Boolean(earlier.sweep ?? now.sweep);
+  for (const depth of depthsOf(now)) {
+    const then: Partial<DepthReport> | undefined = isSweep
+      ? depthsOf(earlier).find(({ waiters }) => waiters === depth.waiters)
+      : earlier;
+    if (!then) continue;
+    const hasTail = Math.min(then.handoff?.samples ?? 0, depth.handoff.samples) >= LEAST_FOR_P99;
+    for (const [figure, { in: read }] of entriesOf(DEPTH_FIGURES)) {
+      const sides = [then, depth].map((one) => ({ value: read(one), noise: one.noise })) as [Side, Side];
+      add(figure, ...sides, isSweep ? depth.waiters : undefined, figure !== 'handoffP99' || hasTail);
+    }
+  }
+  for (const [figure, { in: read }] of entriesOf(RUN_FIGURES)) {
+    add(figure, { value: read(earlier), noise: earlier.noise }, { value: read(now), noise: now.noise });
+  }
+  return { differences: differencesOf(earlier, now), changes };
 }
 
-/** Each figure has a band from its lowest part to its highest. At this change, the two bands just stop overlapping. */
-function toleranceOf(one: number, other: number): number {
-  return Math.max(LEAST_NOISE, Math.sqrt(((1 + one) / (1 - one)) * ((1 + other) / (1 - other))) - 1);
+function differencesOf(earlier: Earlier, now: Report): string[] {
+  const settingsOf = (run: Earlier): Record<string, unknown> => {
+    const { sweep, waiters, sessions, holdMs, durationMs, parties = 1, server, tls } = run;
+    return {
+      waiters: sweep?.map((depth) => depth.waiters) ?? waiters,
+      sessions,
+      holdMs,
+      durationMs,
+      parties,
+      server,
+      tls,
+    };
+  };
+  const present = settingsOf(now);
+  const differences = Object.entries(settingsOf(earlier)).flatMap(([name, value]) => {
+    const [was, is] = [JSON.stringify(value), JSON.stringify(present[name])];
+    return value === undefined || was === is ? [] : [`${name} was ${was.slice(0, 200)} and is ${is}`];
+  });
+  for (const [field, flag] of [
+    ['linger', '--linger'],
+    ['newPaths', '--new-paths'],
+  ] as const) {
+    if (!earlier[field] !== !now[field])
+      differences.push(`only ${now[field] ? 'this' : 'the earlier'} run has ${flag}`);
+  }
+  return differences;
 }
 
-export function formatComparison({ changes }: Comparison): string {
-  const row = (name: string, cells: string[], verdict = ''): string =>
-    `${name.padEnd(16)}${cells.map((cell) => cell.padStart(11)).join('')}  ${verdict}`.trimEnd();
-  const percent = (share: number): string => `${Math.round(100 * share)}%`;
-  const rows = changes.map(({ figure, before, after, change, noise, verdict }) => {
-    const { title, isRate } = FIGURES[figure];
-    const figures = [before, after].map(isRate ? formatNumber : formatMs);
-    const words = verdict === 'better' || verdict === 'worse' ? `${verdict}, beyond the noise` : verdict;
-    return row(
-      title,
-      [...figures, (change > 0 ? '+' : '') + percent(change), noise === null ? '-' : percent(noise)],
-      words,
-    );
-  });
-  return [style('bold', row('Compared', ['before', 'now', 'change', 'noise'])), ...rows].join('\n');
+/** Each figure has a band from its lowest part to its highest. At this factor, the two bands just stop overlapping. */
+function toleranceOf(one: unknown, other: unknown): number | undefined {
+  const widthOf = (noise: unknown): number =>
+    typeof noise === 'number' && noise >= 0 && noise < 1 ? (1 + noise) / (1 - noise) : Number.NaN;
+  return Math.max(1 + LEAST_NOISE, Math.sqrt(widthOf(one) * widthOf(other))) || undefined;
 }

@@ -1,102 +1,95 @@
 import { style } from '../terminal.js';
+import { DEPTH_FIGURES, type Noise, noiseIn, RUN_FIGURES } from './figures.js';
 import type { Plan } from './plan.js';
-import type { Samples } from './steps.js';
-import { formatMs, formatNumber, type Latency, median, noiseOf, noiseOfParts, summarize } from './timing.js';
+import type { DepthSamples, Samples } from './samples.js';
+import { type Bucket, histogramOf, type Latency, LEAST_FOR_P99, median, summarize } from './statistics.js';
+import { NEW_PATH_TASKS } from './steps.js';
+import type { Target } from './target.js';
+import { formatMs, formatNumber } from './timing.js';
 
-export interface Bucket {
-  fromMs: number;
-  toMs: number;
-  count: number;
-}
-
-export type FigureName =
-  'handoffP50' | 'handoffP99' | 'floorP50' | 'pingP50' | 'cycles' | 'lingerCycles' | 'takeoverP50';
-
-export interface Target {
-  server: string;
-  tls: boolean;
-}
-
-/** Also the JSON that scripts read. */
-export interface Report extends Target {
+export interface DepthReport {
   waiters: number;
-  sessions: number;
-  holdMs: number;
-  durationMs: number;
   observedWaiters: number;
   handoff: Latency;
   floor: Latency;
+  histogram: Bucket[];
+  noise: Noise;
+}
+
+/** Also the JSON that scripts read. In a sweep, its own depth is the first. */
+export interface Report extends DepthReport, Target {
+  sessions: number;
+  holdMs: number;
+  durationMs: number;
   ping: Latency;
   cyclesPerSecond: number;
-  histogram: Bucket[];
   parties: number;
+  sweep?: DepthReport[];
   linger?: { cyclesPerSecond: number; takeover: Latency; free: Latency };
-  noise: Partial<Record<FigureName, number | null>>;
+  newPaths?: { alonePerSecond: number; togetherPerSecond: number };
 }
 
 export function reportOf(plan: Plan, samples: Samples, target: Target): Report {
-  const { holdMs, handoffMs, floorMs, pingMs, cycles, linger } = samples;
+  const { holdMs, pingMs, cycles, linger, newPaths } = samples;
+  const depths = samples.queues.map(depthReportOf);
+  const { waiters, histogram, noise, ...times } = depths[0] as DepthReport;
   return {
-    waiters: plan.waiters,
+    waiters,
     sessions: plan.sessions,
     holdMs,
     durationMs: plan.durationMs,
-    observedWaiters: median(samples.depths),
-    handoff: summarize(handoffMs),
-    floor: summarize(floorMs),
+    ...times,
     ping: summarize(pingMs),
     cyclesPerSecond: cycles.perSecond,
-    histogram: histogramOf(handoffMs),
+    histogram,
     parties: plan.parties,
     ...target,
+    sweep: depths.length > 1 ? depths : undefined,
     linger: linger && {
       cyclesPerSecond: linger.cycles.perSecond,
       takeover: summarize(linger.takeovers.samplesMs),
       free: summarize(linger.takeovers.freeSamplesMs),
     },
-    noise: {
-      handoffP50: noiseOf(handoffMs, median),
-      handoffP99: noiseOf(handoffMs, (part) => summarize(part).p99Ms),
-      floorP50: noiseOf(floorMs, median),
-      pingP50: noiseOf(pingMs, median),
-      cycles: noiseOfParts(cycles.parts),
-      lingerCycles: linger && noiseOfParts(linger.cycles.parts),
-      takeoverP50: linger && noiseOf(linger.takeovers.samplesMs, median),
-    },
+    newPaths: newPaths && { alonePerSecond: newPaths.alone.perSecond, togetherPerSecond: newPaths.together.perSecond },
+    noise: { ...noise, ...noiseIn(RUN_FIGURES, samples) },
   };
 }
 
-/** Six buckets to a decade, from 1 µs: latencies have long tails. */
-const EDGES_MS = [-3, -2, -1, 0, 1, 2, 3, 4, 5].flatMap((power) =>
-  [1, 1.5, 2, 3, 5, 7].map((digits) => Number(`${digits}e${power}`)),
-);
+function depthReportOf(samples: DepthSamples): DepthReport {
+  const { waiters, handoffs, floorMs } = samples;
+  return {
+    waiters,
+    observedWaiters: median(handoffs.depths),
+    handoff: summarize(handoffs.samplesMs),
+    floor: summarize(floorMs),
+    histogram: histogramOf(handoffs.samplesMs),
+    noise: noiseIn(DEPTH_FIGURES, samples),
+  };
+}
+
+export function depthsOf(report: Report): DepthReport[];
+export function depthsOf(report: Partial<Report>): Partial<DepthReport>[];
+export function depthsOf(report: Partial<Report>): Partial<DepthReport>[] {
+  return report.sweep ?? [report];
+}
+
+export function describeRun({ waiters, sweep, sessions, parties, holdMs }: Report): string {
+  const queue = sweep ? `${sweep.map((depth) => depth.waiters).join(', ')} waiters` : plural(waiters, 'waiter');
+  const among = parties > 1 ? ` of ${parties} parties` : '';
+  return `${queue} over ${plural(sessions, 'session')}${among}, each holding for ${holdMs} ms`;
+}
+
 const BAR_WIDTH = 40;
 
-/** From the first bucket with a sample to the last. */
-export function histogramOf(samplesMs: readonly number[]): Bucket[] {
-  const buckets = [...EDGES_MS, Infinity].map((toMs, index) => ({ fromMs: EDGES_MS[index - 1] ?? 0, toMs, count: 0 }));
-  for (const ms of samplesMs) (buckets.find(({ toMs }) => ms < toMs) as Bucket).count++;
-  const isUsed = ({ count }: Bucket): boolean => count > 0;
-  return buckets.slice(buckets.findIndex(isUsed), buckets.findLastIndex(isUsed) + 1);
-}
-
-export function describeRun({ waiters, sessions, parties, holdMs }: Report): string {
-  const among = parties > 1 ? ` of ${parties} parties` : '';
-  return `${plural(waiters, 'waiter')} over ${plural(sessions, 'session')}${among}, each holding for ${holdMs} ms`;
-}
-
 export function formatReport(report: Report): string {
-  const { sessions, parties, handoff, floor, histogram } = report;
-  const row = (name: string, cells: string[]): string => name.padEnd(8) + cells.map((c) => c.padStart(10)).join('');
-  const latencies = (['handoff', 'floor', 'ping'] as const).map((name) => {
-    const { p50Ms, p90Ms, p99Ms, maxMs, samples } = report[name];
-    return row(name, [...[p50Ms, p90Ms, p99Ms, maxMs].map(formatMs), String(samples)]);
-  });
-  const tallest = Math.max(...histogram.map(({ count }) => count));
-  const bars = histogram.map(({ toMs, count }) => {
-    const bar = style('cyan', '█'.repeat(Math.ceil((BAR_WIDTH * count) / tallest)));
-    return `${`< ${formatMs(toMs)}`.padStart(10)} ${String(count).padStart(7)} ${bar}`.trimEnd();
-  });
+  const { sessions, parties, sweep } = report;
+  const depths = depthsOf(report);
+  const at = ({ waiters }: DepthReport): string => (sweep ? ` at ${waiters}` : '');
+  const row = (name: string, cells: string[]): string =>
+    name.padEnd(sweep ? 17 : 8) + cells.map((cell) => cell.padStart(10)).join('');
+  const timesRow = (name: string, { p50Ms, p90Ms, p99Ms, maxMs, samples }: Latency): string =>
+    row(name, [...[p50Ms, p90Ms, p99Ms, maxMs].map(formatMs), String(samples)]);
+  const multiples = depths.map((depth) => `${(depth.handoff.p50Ms / depth.floor.p50Ms).toFixed(2)}×${at(depth)}`);
   return [
     describeRun(report),
     ...(parties > 1
@@ -104,15 +97,40 @@ export function formatReport(report: Report): string {
       : []),
     '',
     style('bold', row('', ['p50', 'p90', 'p99', 'max', 'samples'])),
-    ...latencies,
+    ...depths.flatMap((depth) => [
+      timesRow(`handoff${at(depth)}`, depth.handoff),
+      timesRow(`floor${at(depth)}`, depth.floor),
+    ]),
+    timesRow('ping', report.ping),
     '',
-    `A handoff takes ${(handoff.p50Ms / floor.p50Ms).toFixed(2)}× the floor, a bare delete until its watch event.`,
+    sweep
+      ? `Against the floor, a bare delete until its watch event, a handoff takes ${multiples.join(', ')}.`
+      : `A handoff takes ${multiples[0]} the floor, a bare delete until its watch event.`,
     `${formatNumber(report.cyclesPerSecond)} acquire-release cycles a second, with ${plural(sessions, 'session')} on one lock.`,
+    ...describeNewPaths(report),
+    ...(depths.some(({ handoff }) => handoff.samples < LEAST_FOR_P99)
+      ? [`A p99 from under ${formatNumber(LEAST_FOR_P99)} samples is rough; a longer --duration gives more.`]
+      : []),
     ...describeLinger(report),
-    '',
-    style('bold', 'Handoffs'),
-    ...bars,
+    ...(sweep ? [] : ['', style('bold', 'Handoffs'), ...barsOf(report.histogram)]),
   ].join('\n');
+}
+
+function barsOf(histogram: Bucket[]): string[] {
+  const tallest = Math.max(...histogram.map(({ count }) => count));
+  return histogram.map(({ toMs, count }) => {
+    const bar = style('cyan', '█'.repeat(Math.ceil((BAR_WIDTH * count) / tallest)));
+    return `${`< ${formatMs(toMs)}`.padStart(10)} ${String(count).padStart(7)} ${bar}`.trimEnd();
+  });
+}
+
+function describeNewPaths({ newPaths, parties }: Report): string[] {
+  if (!newPaths) return [];
+  const [alone, together] = [newPaths.alonePerSecond, newPaths.togetherPerSecond].map(formatNumber);
+  const where = parties > 1 ? 'in each party' : 'on one session';
+  return [
+    `${alone} turns a second on a new path each with one task, and ${together} with ${NEW_PATH_TASKS} tasks ${where}.`,
+  ];
 }
 
 function describeLinger({ linger, cyclesPerSecond }: Report): string[] {

@@ -18,6 +18,14 @@ export interface Handoffs {
   local: number;
 }
 
+export function joinHandoffs(slices: readonly Handoffs[]): Handoffs {
+  return {
+    samplesMs: slices.flatMap(({ samplesMs }) => samplesMs),
+    depths: slices.flatMap(({ depths }) => depths),
+    local: slices.reduce((sum, { local }) => sum + local, 0),
+  };
+}
+
 interface Turn {
   held: Held;
   session: number;
@@ -43,7 +51,6 @@ export class SteadyQueue {
   #onGrant!: (turn: Turn) => void;
   #turn: Promise<Turn> = this.#nextTurn();
   #joined = 0;
-  #released = 0;
 
   static async fill(clients: Client[], plan: QueuePlan): Promise<SteadyQueue> {
     const queue = new SteadyQueue(clients, plan);
@@ -69,9 +76,10 @@ export class SteadyQueue {
     const result: Handoffs = { samplesMs: [], depths: [], local: 0 };
     let holder = await this.#turn;
     const window = new Window(timing);
-    for (let isFirst = true; !window.isOver(holder.grantedAt) || result.samplesMs.length === 0; isFirst = false) {
+    const hasBoth = (): boolean => result.samplesMs.length > 0 && result.depths.length > 0;
+    for (let turn = 0; !window.isOver(holder.grantedAt) || !hasBoth(); turn++) {
       if (this.#plan.holdMs > 0) await pause(this.#plan.holdMs);
-      const checksDepth = this.#released++ % DEPTH_CHECK_EVERY === 1;
+      const checksDepth = turn % DEPTH_CHECK_EVERY === 1;
       if (checksDepth) result.depths.push((await this.#countAt(holder.session)) - 1);
       this.#referee.leave();
       this.#turn = this.#nextTurn();
@@ -79,7 +87,7 @@ export class SteadyQueue {
       holder.held.release().catch(this.#fail);
       const next = await this.#turn;
       this.#join();
-      if (window.isOpen(next.grantedAt) && !checksDepth && !isFirst) {
+      if (window.isOpen(next.grantedAt) && !checksDepth) {
         result.samplesMs.push(next.grantedAt - releasedAt);
         if (next.session === holder.session) result.local++;
       }

@@ -1,28 +1,24 @@
-import { createHistogram } from 'node:perf_hooks';
-
 export interface Timing {
   durationMs: number;
+  /** Runs first, and does not count. Default: a tenth of the duration. */
+  leadInMs?: number;
   signal?: AbortSignal;
-  /** Called when the setup and the lead-in are over. */
-  onTimed?: () => void;
 }
 
-/** The timed part of a workload. A lead-in of a tenth of its length runs first, and does not count. */
+/** The timed part of a workload. It opens with the first event after the lead-in. */
 export class Window {
-  readonly #timing: Timing;
+  readonly #durationMs: number;
   readonly #opensAt: number;
   #openedAt = Infinity;
 
-  constructor(timing: Timing) {
-    this.#timing = timing;
-    this.#opensAt = performance.now() + timing.durationMs / 10;
+  constructor({ durationMs, leadInMs = durationMs / 10 }: Timing) {
+    this.#durationMs = durationMs;
+    this.#opensAt = performance.now() + leadInMs;
+    if (leadInMs === 0) this.#openedAt = this.#opensAt;
   }
 
   isOpen(now: number): boolean {
-    if (now >= this.#opensAt && this.#openedAt === Infinity) {
-      this.#timing.onTimed?.();
-      this.#openedAt = performance.now();
-    }
+    if (now >= this.#opensAt && this.#openedAt === Infinity) this.#openedAt = now;
     return now > this.#openedAt;
   }
 
@@ -31,28 +27,35 @@ export class Window {
   }
 
   isOver(now: number): boolean {
-    return this.elapsedMs(now) >= this.#timing.durationMs;
+    return this.elapsedMs(now) >= this.#durationMs;
   }
 }
 
-export interface Latency {
-  samples: number;
-  p50Ms: number;
-  p90Ms: number;
-  p99Ms: number;
-  maxMs: number;
+export interface MeterTiming extends Timing {
+  /** Called for each event that counts. */
+  onCount?: (elapsedMs: number) => void;
 }
 
-export function summarize(samplesMs: readonly number[]): Latency {
-  const nanoseconds = createHistogram();
-  for (const ms of samplesMs) nanoseconds.record(Math.max(1, Math.round(ms * 1e6)));
-  const at = (percent: number): number => nanoseconds.percentile(percent) / 1e6;
-  return { samples: nanoseconds.count, p50Ms: at(50), p90Ms: at(90), p99Ms: at(99), maxMs: at(100) };
-}
+/** Counts events a second. It runs from one event to another, so events that come in bursts count in whole bursts. */
+export class Meter {
+  /** Undefined until the time is up. */
+  perSecond: number | undefined;
+  readonly #window: Window;
+  readonly #onCount: MeterTiming['onCount'];
+  #count = 0;
 
-export function median(values: readonly number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  return ((sorted[(sorted.length - 1) >> 1] as number) + (sorted[sorted.length >> 1] as number)) / 2;
+  constructor(timing: MeterTiming) {
+    this.#window = new Window(timing);
+    this.#onCount = timing.onCount;
+  }
+
+  count(): void {
+    const now = performance.now();
+    if (this.perSecond !== undefined || !this.#window.isOpen(now)) return;
+    this.#count++;
+    this.#onCount?.(this.#window.elapsedMs(now));
+    if (this.#window.isOver(now)) this.perSecond = (1000 * this.#count) / this.#window.elapsedMs(now);
+  }
 }
 
 export function formatNumber(value: number): string {
@@ -67,20 +70,4 @@ export function formatMs(ms: number): string {
 /** It does not keep the process alive once the sessions are closed. */
 export function pause(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms).unref());
-}
-
-/** A run is cut into so many. How much a figure moves between them is the least by which it may move between two runs. */
-export const PARTS = 5;
-
-/** Half the distance between the lowest and the highest part, as a share. Null if a part has nothing in it. */
-export function noiseOfParts(parts: readonly number[]): number | null {
-  const [low, high] = [Math.min(...parts), Math.max(...parts)];
-  return low > 0 ? (high - low) / (high + low) : null;
-}
-
-/** The samples are in the order of time, so a drift counts as well as scatter. */
-export function noiseOf(samples: readonly number[], figureOf: (part: number[]) => number): number | null {
-  if (samples.length < PARTS) return null;
-  const edge = (part: number): number => Math.round((part * samples.length) / PARTS);
-  return noiseOfParts(Array.from({ length: PARTS }, (_, part) => figureOf(samples.slice(edge(part), edge(part + 1)))));
 }

@@ -1,29 +1,21 @@
 // The lock workloads. Each watches the lock that it measures, since a broken lock would be a quick one.
-import { type Client, type Mutex, withSessions } from './client.js';
+import type { Client, Mutex } from './client.js';
 import { Referee } from './referee.js';
-import { type Handoffs, type QueuePlan, SteadyQueue } from './steady-queue.js';
-import { median, pause, type Timing, Window } from './timing.js';
+import { median } from './statistics.js';
+import type { Handoffs, QueuePlan } from './steady-queue.js';
+import { Meter, type MeterTiming, pause, type Timing, Window } from './timing.js';
 
-export interface HandoffPlan extends QueuePlan, Timing {}
-
-export interface CyclesPlan extends Timing {
+export interface CyclesPlan extends MeterTiming {
   directory: string;
-  sessions: number;
   tasks: number;
   /** The lock may grant several turns in a row on one node. */
   lingers?: boolean;
-  /** Called for each cycle that counts. */
-  onCycle?: (elapsedMs: number) => void;
-}
-
-export function handoff(open: (index: number) => Promise<Client>, plan: HandoffPlan): Promise<Handoffs> {
-  return withSessions(open, plan, async (clients) => (await SteadyQueue.fill(clients, plan)).measure(plan));
 }
 
 /** Why these handoffs are not the ones that were planned, if they are not. */
 export function flawOf(
   { samplesMs, depths, local }: Handoffs,
-  { waiters, sessions }: Pick<HandoffPlan, 'waiters' | 'sessions'>,
+  { waiters, sessions }: Pick<QueuePlan, 'waiters' | 'sessions'>,
 ): string | undefined {
   const depth = median(depths);
   if (!(Math.abs(depth - waiters) <= waiters / 10)) return `the queue had ${depth} waiters, not ${waiters}`;
@@ -34,26 +26,15 @@ export function flawOf(
 }
 
 /** Acquire-release cycles a second, of all tasks together, on one lock. */
-export function cycles(open: (index: number) => Promise<Client>, plan: CyclesPlan): Promise<number> {
-  return withSessions(open, plan, (clients) => cyclesOn(clients, plan));
-}
-
 export async function cyclesOn(clients: Client[], plan: CyclesPlan): Promise<number> {
   const referee = new Referee(plan.lingers);
-  const window = new Window(plan);
-  let count = 0;
-  let perSecond: number | undefined;
+  const meter = new Meter(plan);
 
   async function task(mutex: Mutex): Promise<void> {
-    while (perSecond === undefined) {
+    while (meter.perSecond === undefined) {
       const held = await mutex.acquire();
       referee.enter(held);
-      const now = performance.now();
-      if (window.isOpen(now) && perSecond === undefined) {
-        count++;
-        plan.onCycle?.(window.elapsedMs(now));
-      }
-      if (window.isOver(now)) perSecond ??= (1000 * count) / window.elapsedMs(now);
+      meter.count();
       await null; // Lets a second holder, if there were one, meet the referee.
       referee.leave();
       await held.release();
@@ -62,7 +43,7 @@ export async function cyclesOn(clients: Client[], plan: CyclesPlan): Promise<num
 
   const clientAt = (index: number): Client => clients[index % clients.length] as Client;
   await Promise.all(Array.from({ length: plan.tasks }, (_, index) => task(clientAt(index).mutex(plan.directory))));
-  return perSecond as number;
+  return meter.perSecond as number;
 }
 
 /** Round trips, with the same pause between them as between handoffs: an idle machine answers more slowly. */

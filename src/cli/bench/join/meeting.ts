@@ -5,8 +5,8 @@ import { childOf } from '../../../client/paths.js';
 import { Exit } from '../../command.js';
 import { warn } from '../../terminal.js';
 import type { Invitation, Plan } from '../plan.js';
-import type { Target } from '../report.js';
 import { explainRefusal, persist } from '../scratch.js';
+import type { Target } from '../target.js';
 import { formatMs } from '../timing.js';
 import { checkPlans, MeetingError, readSeats, type Seat, seatData, takeSeat } from './seats.js';
 

@@ -1,11 +1,12 @@
 // How parties find each other. Each takes one of the ephemeral nodes seat-0, seat-1 ... under the meeting's node, and
 // writes its plan there. A run begins when all seats are taken, and is named after the last seat's zxid.
 import { hostname } from 'node:os';
+import { isDeepStrictEqual } from 'node:util';
 import type { ZooKeeper } from '../../../client/api/zookeeper.js';
 import { hasCode, nullIf } from '../../../client/errors.js';
 import { Exit, UsageError } from '../../command.js';
 import type { Plan } from '../plan.js';
-import type { Target } from '../report.js';
+import { readTarget, type Target } from '../target.js';
 
 /** The other parties did not do their part. */
 export class MeetingError extends Error {
@@ -27,7 +28,7 @@ export interface Seat {
 }
 
 /** Changes whenever parties of two releases could not measure together. */
-const METHOD = 1;
+const METHOD = 2;
 const FLAG_OF: Record<keyof Plan, string> = {
   parties: '--parties',
   waiters: '--waiters',
@@ -35,6 +36,7 @@ const FLAG_OF: Record<keyof Plan, string> = {
   holdMs: '--hold',
   durationMs: '--duration',
   linger: '--linger',
+  newPaths: '--new-paths',
 };
 
 export function seatData(plan: Plan, target: Target): string {
@@ -64,11 +66,11 @@ function parseSeat(text: string): Pick<Seat, 'identity' | 'target' | 'plan'> {
     const { identity, target, plan } = JSON.parse(text);
     return {
       identity: String(identity).slice(0, 200),
-      target: { server: String(target.server), tls: target.tls === true },
+      target: readTarget(target),
       plan: plan ?? {},
     };
   } catch {
-    return { identity: 'an unknown party', target: { server: '', tls: false }, plan: {} };
+    return { identity: 'an unknown party', target: readTarget({}), plan: {} };
   }
 }
 
@@ -77,7 +79,7 @@ export function checkPlans(seats: Seat[], own: Plan): void {
     if (plan.method !== METHOD)
       throw new UsageError(`${identity} runs a release of zk-baton that measures in another way`);
     const flags = (Object.keys(FLAG_OF) as (keyof Plan)[])
-      .filter((key) => plan[key] !== own[key])
+      .filter((key) => !isDeepStrictEqual(plan[key], own[key]))
       .map((key) => FLAG_OF[key]);
     if (flags.length > 0)
       throw new UsageError(`${identity} has joined with another ${flags.join(' and ')}; give all parties the same`);

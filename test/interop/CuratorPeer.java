@@ -11,6 +11,9 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
+import org.apache.curator.framework.recipes.atomic.DistributedAtomicLong;
+import org.apache.curator.framework.recipes.barriers.DistributedBarrier;
+import org.apache.curator.framework.recipes.barriers.DistributedDoubleBarrier;
 import org.apache.curator.framework.recipes.leader.LeaderSelector;
 import org.apache.curator.framework.recipes.leader.LeaderSelectorListenerAdapter;
 import org.apache.curator.framework.recipes.locks.InterProcessLock;
@@ -35,6 +38,7 @@ public class CuratorPeer {
   private final InterProcessReadWriteLock readWrite;
   private final Deque<Lease> leases = new ArrayDeque<>();
   private String downgraded;
+  private DistributedDoubleBarrier round;
 
   CuratorPeer(CuratorFramework client, String path, Path workshop, String name) {
     this.client = client;
@@ -86,9 +90,34 @@ public class CuratorPeer {
         return selector(() -> {}).getLeader().getId();
       case "work":
         return work(words[1], words.length > 2 ? Integer.parseInt(words[2]) : 1);
+      case "add":
+        return count(Long.parseLong(words[1]), Integer.parseInt(words[2]));
+      case "set-barrier":
+        new DistributedBarrier(client, path).setBarrier();
+        return "set";
+      case "remove-barrier":
+        new DistributedBarrier(client, path).removeBarrier();
+        return "removed";
+      case "wait-barrier":
+        new DistributedBarrier(client, path).waitOnBarrier();
+        return "passed";
+      case "enter":
+        round = new DistributedDoubleBarrier(client, path, Integer.parseInt(words[1]));
+        round.enter();
+        return "entered";
+      case "leave":
+        round.leave();
+        return "left";
       default:
         throw new IllegalArgumentException("unknown command " + words[0]);
     }
+  }
+
+  /** Adds the amount to the shared counter so many times, and returns its value. */
+  private long count(long amount, int times) throws Exception {
+    DistributedAtomicLong counter = new DistributedAtomicLong(client, path, new RetryNTimes(100, 1));
+    for (int added = 0; added < times; ) if (counter.add(amount).succeeded()) added++;
+    return counter.get().postValue();
   }
 
   private InterProcessLock lock(String recipe) {

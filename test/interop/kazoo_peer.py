@@ -10,7 +10,8 @@ from kazoo.recipe.election import Election
 
 hosts, path, directory, name = sys.argv[1:]
 workshop = Path(directory)
-client = KazooClient(hosts, timeout=30)
+# Without retries, a counter fails at its first conflict.
+client = KazooClient(hosts, timeout=30, command_retry={"max_tries": -1, "delay": 0.001, "max_delay": 0.02})
 client.start(timeout=30)
 locks = {
     "lock": client.Lock(path, name),
@@ -60,15 +61,62 @@ def lead(election):
     return "leading"
 
 
+def count(amount, times):
+    """Adds the amount to the shared counter so many times, and returns its value."""
+    counter = client.Counter(path)
+    for _ in range(int(times)):
+        counter += int(amount)
+    return counter.value
+
+
+rounds = []
+
+
+def enter(size):
+    rounds.append(client.DoubleBarrier(path, int(size)))
+    rounds[-1].enter()
+    return "entered" if rounds[-1].participating else "failed"
+
+
+queue = client.LockingQueue(path)
+
+
+def take(seconds):
+    value = queue.get(float(seconds))
+    return "nothing" if value is None else value.decode()
+
+
+def drain():
+    """Consumes items up to one that says "stop", and returns the others."""
+    values = []
+    while True:
+        value = queue.get().decode()
+        assert queue.consume()
+        if value == "stop":
+            return ",".join(values)
+        values.append(value)
+
+
 commands = {
-    "lead": lead,
-    "try": lambda lock: str(lock.acquire(blocking=False)).lower(),
-    "contenders": lambda lock: ",".join(lock.contenders()),
-    "work": work,
+    "lead": lambda recipe: lead(locks[recipe]),
+    "try": lambda recipe: str(locks[recipe].acquire(blocking=False)).lower(),
+    "contenders": lambda recipe: ",".join(locks[recipe].contenders()),
+    "work": lambda recipe: work(locks[recipe]),
+    "add": count,
+    "set-barrier": lambda: client.Barrier(path).create() or "set",
+    "remove-barrier": lambda: client.Barrier(path).remove() and "removed",
+    "wait-barrier": lambda: client.Barrier(path).wait() and "passed",
+    "enter": enter,
+    "leave": lambda: rounds.pop().leave() or "left",
+    "put": lambda value, priority: queue.put(value.encode(), int(priority)) or "put",
+    "take": take,
+    "consume": lambda: queue.consume() and "consumed",
+    "release": lambda: queue.release() and "released",
+    "drain": drain,
 }
 
 print("ready", flush=True)
 for line in sys.stdin:
-    command, recipe = line.split()
-    print(commands[command](locks[recipe]), flush=True)
+    command, *arguments = line.split()
+    print(commands[command](*arguments), flush=True)
 client.stop()

@@ -1,7 +1,7 @@
 // Every export is a promise for all later releases. test/exports.test.ts pins them.
 
 export type { CallOptions, Data } from './client/api/arguments.js';
-export { digestId } from './client/api/digest-id.js';
+export { type DigestOptions, digestId } from './client/api/digest-id.js';
 export type { ConfigChange, EnsembleConfig } from './client/api/ensemble-config.js';
 export type { ReadOptions, WatchEvent } from './client/api/invoke.js';
 export type { MultiOperation, MultiResult, ReadOperation, ReadResult } from './client/api/transactions.js';
@@ -15,8 +15,11 @@ export type {
 } from './client/api/zookeeper.js';
 export type { Change, UpdateOptions } from './client/commits/writes.js';
 export { connect } from './client/connect.js';
+export type { Endpoint } from './client/connect-string.js';
 export { type ErrorCode, ZooKeeperError } from './client/errors.js';
 export type { ConnectOptions } from './client/options.js';
+export type { AuthEntry, Renewable, SaslOptions } from './client/session/credentials.js';
+export type { SaslMechanism } from './client/session/sasl.js';
 export type { WatchStream, WatchStreamEvent, WatchStreamOptions } from './client/watches/stream.js';
 export type { NodeData } from './protocol/bodies.js';
 export { type Acl, Permission, type Stat } from './protocol/records.js';

@@ -385,7 +385,7 @@ test('3,000 nodes cost one read each and few at a time, and a lock on the same c
   expect([grant.held, tree.get('/big/7').data.buffer.byteLength]).toEqual([true, 1]);
 });
 
-test('a node over the receive limit ends the mirror with an error that names both, and no reconnect loop', async () => {
+test('a node over the receive limit ends the mirror with an error that names both, and costs no connection', async () => {
   const { zk, proxy, other } = await setUp({ maxResponseBytes: 1024 });
   const tree = await mirror(zk, '/');
   const next = track(tree.changes().next());
@@ -394,7 +394,7 @@ test('a node over the receive limit ends the mirror with an error that names bot
   await expect(next).rejects.toMatchObject(error);
   await expect(mirror(zk, '/')).rejects.toMatchObject(error);
   await settle(zk);
-  expect([tree.error.code, tree.isCurrent, proxy.frames.at(-1).connection]).toEqual(['PROTOCOL_ERROR', false, 4]);
+  expect([tree.error.code, tree.isCurrent, proxy.frames.at(-1).connection]).toEqual(['PROTOCOL_ERROR', false, 0]);
 });
 
 test('a garbled frame now and then does not end a mirror', async () => {

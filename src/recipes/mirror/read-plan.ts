@@ -110,17 +110,13 @@ export class ReadPlan {
     if (wasInFlight) this.#weightInFlight -= weightOf(read);
   }
 
-  /** Has an unanswered read made again. A batch goes node by node, in case its size was the trouble. */
-  repeat(read: Read): void {
-    if (read.kind === 'batch') for (const path of read.paths) this.addLead('compare', path);
-    else this.addLead(read.kind, read.path);
-  }
-
   /** The connection has gone, and with it the events that were to follow. So every open read is now the scan's. */
   interrupt(): void {
     for (const read of [...this.#eventsInFlight, ...this.#events.drain(), ...this.#scanInFlight]) {
       this.finish(read);
-      this.repeat(read);
+      // A batch is repeated node by node, in case its size was the trouble.
+      if (read.kind === 'batch') for (const path of read.paths) this.addLead('compare', path);
+      else this.addLead(read.kind, read.path);
     }
   }
 

@@ -35,8 +35,6 @@ export class TreeFollower implements LinkObserver {
   #heardInScan = 0;
   /** A chroot must exist at the start. Later it may come and go, as the root may. */
   #needsChroot: boolean;
-  /** A reply has been unreadable since the tree was last loaded. */
-  #wasUnreadable = false;
 
   constructor(link: Link, tree: NodeTree, owner: FollowerOwner) {
     this.#link = link;
@@ -91,7 +89,7 @@ export class TreeFollower implements LinkObserver {
     const looked = (failure: Failure | null): void => {
       if (this.isStopped) return;
       if (failure?.code === 'NO_NODE') this.#owner.ended(chroot.missing, this.#tree.root);
-      else if (failure && failure.code !== 'NO_AUTH') this.#failed(failure, this.#tree.root, () => this.connected());
+      else if (failure && failure.code !== 'NO_AUTH') this.#owner.ended(failure, this.#tree.root);
       else {
         this.#needsChroot = false;
         watch();
@@ -115,7 +113,7 @@ export class TreeFollower implements LinkObserver {
 
   #watched(failure: Failure | null): void {
     if (this.isStopped) return;
-    if (failure) this.#failed(failure, this.#tree.root, () => this.connected());
+    if (failure) this.#owner.ended(failure, this.#tree.root);
     else {
       this.#phase = 'scanning';
       this.#plan.beginScan();
@@ -140,7 +138,6 @@ export class TreeFollower implements LinkObserver {
     for (let read = this.#plan.next(); read; read = this.#plan.next()) this.#send(read);
     if (this.#phase === 'scanning' && !this.#plan.isDoneUpTo(this.#heardInScan)) return;
     this.#phase = 'loaded';
-    if (this.#plan.isDoneUpTo(this.#heardInScan)) this.#wasUnreadable = false;
     this.#owner.progressed();
   }
 
@@ -190,7 +187,7 @@ export class TreeFollower implements LinkObserver {
       const isLeftOut = failure?.code === 'NO_AUTH' && path !== this.#tree.root;
       if (!failure) answered(response);
       else if (failure.code === 'NO_NODE' || isLeftOut) this.#tree.remove(path);
-      else this.#failed(failure, path, () => this.#plan.repeat(read));
+      else this.#owner.ended(failure, path);
       this.#finish(read);
     });
   }
@@ -219,14 +216,5 @@ export class TreeFollower implements LinkObserver {
     this.#plan.finish(read);
     if (!read.event) this.#heardInScan = this.#plan.heard;
     this.#advance();
-  }
-
-  /** One unreadable reply may be a garbled frame. A second is likely over the receive limit, and would recur for ever. */
-  #failed(failure: Failure, path: string, repeat: () => void): void {
-    if (failure.code !== 'PROTOCOL_ERROR' || this.#wasUnreadable) this.#owner.ended(failure, path);
-    else {
-      this.#wasUnreadable = true;
-      if (this.#link.isConnected) repeat();
-    }
   }
 }

@@ -4,7 +4,7 @@ import * as op from '../../protocol/operations.js';
 import type { Acl, Stat } from '../../protocol/records.js';
 import { soon } from '../callbacks.js';
 import { type Change, type UpdateOptions, writesOf } from '../commits/writes.js';
-import { CLOSED } from '../errors.js';
+import { CLOSED, toError } from '../errors.js';
 import { registerLink } from '../link.js';
 import { checkPath } from '../paths.js';
 import type { Session } from '../session/session.js';
@@ -245,10 +245,17 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     );
   }
 
-  /** Changes the ensemble's members. This client's own list of servers stays as it was given. */
+  /** Changes the ensemble's members. This client's own list follows only by `setServers` or the option `followConfig`. */
   async reconfig(change: ConfigChange, options?: CallOptions): Promise<EnsembleConfig> {
     checkOptions(options, SIGNAL_ONLY);
     return parseConfig(await invoke(this.#session, op.reconfig, reconfigRequest(change), { signal: options?.signal }));
+  }
+
+  /** Replaces the servers that were given to `connect`. It keeps the chroot, the session and a connection that works. */
+  async setServers(connectString: string): Promise<void> {
+    const { closedBy } = this.#session;
+    if (closedBy) throw toError(closedBy, 'setServers');
+    this.#session.setServers(connectString);
   }
 
   /** Every change at the path, from now until the loop is left, across reconnects and sessions. Needs ZooKeeper 3.6. */

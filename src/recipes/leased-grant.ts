@@ -3,8 +3,8 @@ import type { MultiOperation } from '../client/api/transactions.js';
 import { ignore, soon } from '../client/callbacks.js';
 import type { Change, UpdateOptions } from '../client/commits/writes.js';
 import { toError, ZooKeeperError } from '../client/errors.js';
-import { FencedWrites } from './fenced-writes.js';
 import { type Grant, LOSS } from './grant.js';
+import { GrantWrites } from './grant-writes.js';
 import type { Holding, Sharer, Stop } from './holding.js';
 import type { LockReport } from './lock-report.js';
 
@@ -27,7 +27,7 @@ export class LeasedGrant implements Grant, Sharer {
   #released: Promise<void> | undefined;
   /** Made on demand: most holders never ask for it, and it costs more than the rest of a handoff. */
   #controller: AbortController | undefined;
-  #writes: FencedWrites | undefined;
+  #writes: GrantWrites | undefined;
 
   /** `path` is the user's. */
   constructor(holding: Holding, report: LockReport, path: string, place: Place | undefined) {
@@ -115,18 +115,9 @@ export class LeasedGrant implements Grant, Sharer {
     if (this.#holding.terms.link.closedBy) this.#report.released(path, token, this.#report.lapMs(), undefined);
   }
 
-  /** Each grant has its own, since a nested or lingering turn ends while its node stays. All the nodes are checked. */
-  #fenced(): FencedWrites {
+  #fenced(): GrantWrites {
     if (!this.#writes) {
-      const { terms, sessionId, paths, token } = this.#holding;
-      const { nameCanReturn = false, markerIn } = terms.traits;
-      this.#writes = new FencedWrites(terms.link, {
-        sessionId,
-        paths,
-        token,
-        nameCanReturn,
-        marker: markerIn?.(sessionId),
-      });
+      this.#writes = new GrantWrites(this.#holding);
       if (this.#released) this.#writes.close(ignore);
     }
     return this.#writes;

@@ -75,7 +75,10 @@ export class Lockable<Granted extends Grant = Grant> {
       else this.#contend(acquisition);
       return acquisition.promise as Promise<(LeasedGrant & Granted) | null>;
     } catch (error) {
-      return Promise.reject(error);
+      const { isClosing, closedBy, host } = this.#terms.link;
+      if (!isClosing || closedBy) return Promise.reject(error);
+      // Never in the same turn, or a loop that tries until the client is closed would keep it from ever closing.
+      return new Promise((_, reject) => host.afterTurn(() => reject(error)));
     }
   }
 }

@@ -102,6 +102,18 @@ describe('closing the client', () => {
     expect(releases).toHaveLength(3);
   });
 
+  test('is not held up by a loop that asks again until the client is closed', async () => {
+    const zk = await rig.connect(PATIENT);
+    const lock = new Lock(zk, freshPath());
+    const { finish } = await occupy(lock);
+    const closed = zk.close();
+    setImmediate(finish);
+    let refusals = 0;
+    for (; zk.state !== 'closed' && refusals < 1000; refusals++) await codeOf(lock.acquire());
+    expect(refusals).toBeLessThan(1000);
+    await closed;
+  });
+
   test('from inside a callback, which cannot end first, takes a tenth of the session timeout', async () => {
     const zk = await rig.connect({ sessionTimeoutMs: 4000 });
     const path = freshPath();
@@ -115,6 +127,17 @@ describe('closing the client', () => {
     expect(tookMs).toBeGreaterThan(390);
     await new Lock(await rig.connect(), path).acquire();
   });
+});
+
+test('a commit that is the first to find the node gone loses the grant, so a leader stands again', async () => {
+  const [zk, other] = [await rig.connect(), await rig.connect()];
+  const seen = [];
+  const lead = async (grant) => {
+    if (seen.length > 0) return 'second term';
+    await other.delete(grant.path);
+    return grant.commit([]).finally(() => seen.push(grant.held, grant.signal.aborted));
+  };
+  expect([await new Election(zk, freshPath()).run(lead), seen]).toEqual(['second term', [false, true]]);
 });
 
 test.each([

@@ -26,6 +26,10 @@ export const NESTING_MUTANTS: Record<string, Mutant> = {
     'for (const sharer of this.#sharers) sharer.stop(stop);',
     '[...this.#sharers][0]?.stop(stop);',
   ]),
+  'silent-try': mutant('publishes nothing for a tryAcquire that finds the lock taken', 'recipes/acquisition', [
+    'const error = this.#declinesWithNull ? undefined : this.#timeoutError();',
+    'const error = this.#declinesWithNull ? undefined : this.#timeoutError(); this.report.failed = () => {};',
+  ]),
   'granted-after-abort': mutant('grants a caller whose signal has aborted', 'recipes/acquisition', [
     'if (this.#signal?.aborted) this.#abort(this.#signal.reason);\n    else if',
     'if',

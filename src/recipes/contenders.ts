@@ -28,10 +28,16 @@ export const QUEUE_OPTIONS = ['identity', 'acl'];
 
 let defaultIdentity: Buffer | undefined;
 
-export function ruleOf(layout: Layout, { identity, acl }: QueueOptions, mode: Mode = 'exclusive', permits = 1): Rule {
+/** The options, checked and with their defaults. */
+export function aclAndIdentityOf({ identity, acl }: QueueOptions): { identity: Buffer; acl: readonly Acl[] } {
   defaultIdentity ??= Buffer.from(`${hostname()}:${process.pid}`);
   const data = identity === undefined ? defaultIdentity : Buffer.from(checkString('identity', identity));
-  return { layout, mode, permits, identity: data, acl: checkAcl(acl) };
+  return { identity: data, acl: checkAcl(acl) };
+}
+
+export function ruleOf(layout: Layout, options: QueueOptions, mode: Mode = 'exclusive', permits = 1): Rule {
+  const { identity, acl } = aclAndIdentityOf(options);
+  return { layout, mode, permits, identity, acl };
 }
 
 /** The names of a lock's contenders among a directory's children, in the order of the queue. */

@@ -14,9 +14,9 @@ import { QUEUE_OPTIONS, type QueueOptions, ruleOf } from './contenders.js';
 import { type Holder, lossFor, lossOf } from './grant.js';
 import type { RequeueReason } from './lock-report.js';
 import { Lockable } from './lockable.js';
-import { MUTEX, PERMIT } from './queue/layouts.js';
-import { OwnNode, type Waiter } from './queue/own-node.js';
-import { Queue } from './queue/queue.js';
+import { occupancyOf, placeFor } from './queue/join.js';
+import { MUTEX, PERMIT, SEMAPHORE_LEASES, SEMAPHORE_LINE } from './queue/layouts.js';
+import type { Place, Waiter } from './queue/place.js';
 import type { Rule } from './queue/rule.js';
 import { takeTurn } from './queue/turn.js';
 
@@ -33,13 +33,14 @@ export class Semaphore extends Lockable {
     const link = linkOf(zk);
     const root = link.chroot.resolve(path);
     checkInteger('permits', permits, 1, 2 ** 31 - 1);
-    const gate = { directory: childOf(root, 'locks'), rule: ruleOf(MUTEX, options, 'gate') };
-    const leases = { directory: childOf(root, 'leases'), rule: ruleOf(PERMIT, options, 'exclusive', permits) };
-    super(link, { lock: path }, (acquisition) => {
+    const gate = { directory: childOf(root, SEMAPHORE_LINE), rule: ruleOf(MUTEX, options, 'gate') };
+    const leases = { directory: childOf(root, SEMAPHORE_LEASES), rule: ruleOf(PERMIT, options, 'exclusive', permits) };
+    const contend = (acquisition: Acquisition): void => {
       // A try never waits with a node, so it needs no gate, and is not refused just because that is busy.
       if (acquisition.isTry) takeTurn(leases.directory, leases.rule, acquisition);
       else new PermitTurn(gate, leases, acquisition).start();
-    });
+    };
+    super(link, { lock: path }, contend, { family: 'semaphore' });
   }
 }
 
@@ -47,8 +48,8 @@ class PermitTurn implements Waiter {
   readonly acquisition: Acquisition;
   readonly #gate: Stage;
   readonly #leases: Stage;
-  #gateNode: OwnNode | undefined;
-  #permitNode: OwnNode | undefined;
+  #gateNode: Place | undefined;
+  #permitNode: Place | undefined;
   #holder: Holder | undefined;
 
   constructor(gate: Stage, leases: Stage, acquisition: Acquisition) {
@@ -67,19 +68,17 @@ class PermitTurn implements Waiter {
    * The listing that admits one permit shows how many more are free. So many of our waiters follow it through the gate
    * at once, and one more, who will wait.
    */
-  mayEnter(): boolean {
-    const { link } = this.acquisition;
-    if (this.#permitNode || Queue.find(link, this.#gate.directory)?.line.holders.gate === 0) return true;
-    return (Queue.find(link, this.#leases.directory)?.occupancy ?? Infinity) <= this.#leases.rule.permits;
+  mayEnter(place: Place): boolean {
+    if (place === this.#permitNode || place.isFirstOfOurs) return true;
+    return occupancyOf(this.acquisition.link, this.#leases.directory) <= this.#leases.rule.permits;
   }
 
-  admitted(node: OwnNode): void {
+  admitted(node: Place): void {
     if (node === this.#gateNode) {
       this.#permitNode = this.#nodeAt(this.#leases);
       this.#permitNode.enter();
       return;
     }
-    if (this.#gateNode) Queue.find(this.acquisition.link, this.#gate.directory)?.crowd.granted(this.#gateNode);
     this.#holder = this.acquisition.grant(node.path, node.czxid, (released) => node.leave(released));
     this.#gateNode?.leave();
   }
@@ -103,8 +102,10 @@ class PermitTurn implements Waiter {
     else this.acquisition.fail(failure, path);
   }
 
-  #nodeAt({ directory, rule }: Stage): OwnNode {
-    return new OwnNode(Queue.of(this.acquisition.link, directory), rule, this);
+  #nodeAt({ directory, rule }: Stage): Place {
+    const place = placeFor(this, directory, rule);
+    this.acquisition.standing = place;
+    return place;
   }
 
   /** The permit's node goes first, so that it never waits without the gate. */

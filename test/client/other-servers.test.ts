@@ -5,7 +5,7 @@ import { Op } from '../../rig/proxy.js';
 import { linkOf } from '../../src/client/link.js';
 import { Lock, OwnerLock } from '../../src/index.js';
 import { OPEN_ACL } from '../../src/protocol/records.js';
-import { makeDirectory } from '../../src/recipes/make-directory.js';
+import { makeDirectory } from '../../src/recipes/nodes/make-directory.js';
 import { aborted, freshPath, reconnected, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
 const rig = useServer();
@@ -136,7 +136,7 @@ describe('a server that throttles a request', () => {
 test("a lock's directory is made ahead of the reads that a busy server keeps waiting", async () => {
   const { zk, proxy } = await rig.connectProxied();
   const reads = Array.from({ length: 3000 }, () => zk.getData('/'));
-  const options = { acl: OPEN_ACL, isPersistent: false };
+  const options = { acl: OPEN_ACL, persistent: 'nothing' };
   expect(await new Promise((done) => makeDirectory(linkOf(zk), freshPath(), options, done))).toBeNull();
   await Promise.all(reads);
   const opcodes = proxy.frames.filter(({ request }) => !request).map(({ opcode }) => opcode);

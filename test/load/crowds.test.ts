@@ -124,64 +124,21 @@ test('a first waiter that times out takes along those whose time is nearly up, a
   await expect(hopeless).rejects.toMatchObject({ code: 'LOCK_TIMEOUT' });
 });
 
-test('once a crowd times out, later callers wait inside the client, and are served in order when the lock is free', async () => {
-  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+test('callers who come after a crowd has timed out take their places at once, and are served in order', async () => {
+  const [zk, other] = [await rig.connect(), await rig.connect()];
   const path = freshPath();
   const gate = await new Lock(other, path).acquire();
-  proxy.delay(20);
   const lock = new Lock(zk, path);
   const order = [];
   const call = (name) => lock.withLock(() => order.push(name), { timeoutMs: 50_000 });
-  const crowd = Promise.allSettled(Array.from({ length: 8 }, () => lock.acquire({ timeoutMs: 2000 })));
+  const crowd = Promise.allSettled(Array.from({ length: 8 }, () => lock.acquire({ timeoutMs: 500 })));
   const calls = [call(0)];
   await crowd;
-  await untilChildren(other, path, 2);
   for (let name = 1; name < 40; name++) calls.push(call(name));
-  await settle(zk);
-  expect(await childrenOf(other, path)).toHaveLength(2);
+  await untilChildren(other, path, 41);
   await gate.release();
   await Promise.all(calls);
   expect(order).toEqual(calls.map((_, name) => name));
-});
-
-test('a client stops holding callers back once even its only node is not served in time', async () => {
-  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
-  const path = freshPath();
-  const gate = await new Lock(other, path).acquire();
-  proxy.delay(20);
-  const lock = new Lock(zk, path);
-  const crowd = Promise.allSettled(Array.from({ length: 8 }, () => lock.acquire({ timeoutMs: 2000 })));
-  const only = track(lock.acquire({ timeoutMs: 5000 }));
-  await crowd;
-  await untilChildren(other, path, 2);
-  const calls = Array.from({ length: 10 }, () => lock.withLock(() => {}, { timeoutMs: 50_000 }));
-  await settle(zk);
-  expect(await childrenOf(other, path)).toHaveLength(2);
-  await expect(only).rejects.toMatchObject({ code: 'LOCK_TIMEOUT' });
-  await untilChildren(other, path, 11);
-  await gate.release();
-  await Promise.all(calls);
-});
-
-test('callers that were held back during a long hold are all served when it ends, though a later one has more time', async () => {
-  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
-  const path = freshPath();
-  const gate = await new Lock(other, path).acquire();
-  proxy.delay(5);
-  const lock = new Lock(zk, path);
-  const order = [];
-  const call = (name) => lock.withLock(() => order.push(name), { timeoutMs: 9000 });
-  const crowd = Promise.allSettled(Array.from({ length: 8 }, () => lock.acquire({ timeoutMs: 1000 })));
-  const calls = [call(0)];
-  await crowd;
-  await untilChildren(other, path, 2);
-  for (let name = 1; name < 7; name++) calls.push(call(name));
-  // By the time that this gives up, they have used more than a third of their timeout.
-  await expect(new Lock(other, path).acquire({ timeoutMs: 3200 })).rejects.toMatchObject({ code: 'LOCK_TIMEOUT' });
-  calls.push(call(7));
-  await gate.release();
-  await Promise.all(calls);
-  expect(order).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
 });
 
 test('a crowd enters an empty semaphore on a few listings, and one at most waits among the permits', async () => {

@@ -270,7 +270,7 @@ test('a persistent watch loses no event while a recursive one is being added to 
 });
 
 test.each([
-  ['Lock', (zk, path) => new Lock(zk, path)],
+  ['Lock', (zk, path) => new Lock(zk, `${path}/job`)],
   ['OwnerLock', (zk, path) => new OwnerLock(zk, `${path}/job`, { taskId: 1 })],
 ])('a %s that is aborted while its directory is made leaves no container behind', async (_, lockOn) => {
   const { zk, proxy } = await rig.connectProxied();
@@ -283,7 +283,7 @@ test.each([
   await expect(waiter).rejects.toBe('stop');
   proxy.release();
   await settle(zk);
-  expect(await childrenOf(zk, path)).toEqual([]);
+  expect(await childrenOf(zk, `${path}/job`)).toEqual([]);
   await until('the sweep', async () => !(await zk.exists(path)));
 });
 

@@ -40,11 +40,3 @@ test('a listing in any order gives up each node of ours once, and keeps the othe
     expect(new Set(others.map(({ name }) => name))).toEqual(new Set(expected.map(({ name }) => name)));
   }
 });
-
-test('a roll call lacks the nodes that have gone, and none that it did not look for', () => {
-  for (let seed = 0; seed < 300; seed++) {
-    const { present, through, listing } = draw(seed, (matcher, last) => new Listing(matcher, null, last));
-    const gone = NODES.filter((node) => node.sequence <= through && !present.includes(node));
-    expect(NODES.filter((node) => listing.lacks(node))).toEqual(gone);
-  }
-});

@@ -214,7 +214,7 @@ describe.each([
 test('keys that differ by an underscore or a digit are separate locks, and so is the lock without a key', async () => {
   const [a, b] = await clients(2);
   const path = freshPath();
-  const variants = ['a', 'a_b', 'a_1', 'a_', 'a_0000000000', '订单', undefined].map((key) => ({ key }));
+  const variants = [...['a', 'a_b', 'a_1', 'a_', 'a_0000000000', '订单'].map((key) => ({ key })), {}];
   for (const options of variants) expect(await new Lock(a, path, options).tryAcquire()).not.toBeNull();
   for (const options of variants) {
     expect(await new Lock(b, path, options).tryAcquire()).toBeNull();

@@ -32,7 +32,7 @@ function listen(lock) {
   return { messages, stories: () => [...new Set(messages.map(({ id }) => id))].map(storyOf) };
 }
 
-test('an identity over the receive limit costs one connection, and its holder still hears of a delete', async () => {
+test('an identity over the receive limit costs no connection, and its holder still hears of a delete', async () => {
   const { zk, proxy, other, directory, path } = await setUp(SMALL);
   const lock = new OwnerLock(zk, path, { owner: LONG });
   await lock.withLock(() => {});
@@ -41,7 +41,7 @@ test('an identity over the receive limit costs one connection, and its holder st
   await aborted(grant.signal);
   await grant.release();
   await untilChildren(other, directory, 0);
-  expect(proxy.connectionCount).toBe(2);
+  expect(proxy.connectionCount).toBe(1);
 });
 
 test("another owner's data over the receive limit is waited out, and a try is told that the lock is taken", async () => {
@@ -55,14 +55,14 @@ test("another owner's data over the receive limit is waited out, and a try is to
   expect([waiter.state, holder.held]).toEqual(['pending', true]);
   expect(proxy.frames.filter(({ opcode }) => opcode !== Op.ping && opcode !== Op.sync)).toEqual([]);
   await holder.release();
-  expect([(await waiter).held, proxy.connectionCount]).toEqual([true, 2]);
+  expect([(await waiter).held, proxy.connectionCount]).toEqual([true, 1]);
 });
 
 test('an identity over the receive limit can be reclaimed', async () => {
   const { zk, other, directory, path } = await setUp(SMALL);
   const former = await new OwnerLock(other, path, { owner: LONG }).acquire();
   const heir = await new OwnerLock(zk, path, { owner: LONG, reclaim: true }).acquire();
-  expect([heir.token > former.token, (await childrenOf(other, directory)).length]).toEqual([true, 2]);
+  expect([heir.token > former.token, (await childrenOf(other, directory)).length]).toEqual([true, 1]);
 });
 
 test('a holder keeps its lock when someone writes too much to its node and its marker', async () => {
@@ -73,13 +73,13 @@ test('a holder keeps its lock when someone writes too much to its node and its m
   await reread;
   expect(grant.held).toBe(true);
   await grant.release();
-  expect([await childrenOf(other, directory), proxy.connectionCount]).toEqual([[], 2]);
+  expect([await childrenOf(other, directory), proxy.connectionCount]).toEqual([[], 1]);
 });
 
-test('a create whose reply is over the receive limit is found on the next connection', async () => {
+test('a create whose reply is longer than the receive limit is read all the same', async () => {
   const { zk, proxy, other, directory } = await setUp(SMALL);
   await new OwnerLock(zk, `${directory}/${'p'.repeat(600)}`, { owner: 'me' }).withLock(() => {});
-  expect([await childrenOf(other, directory), proxy.connectionCount]).toEqual([[], 2]);
+  expect([await childrenOf(other, directory), proxy.connectionCount]).toEqual([[], 1]);
 });
 
 test('a node whose data and listing are both over the receive limit fails the acquire, and names the limit', async () => {
@@ -88,7 +88,7 @@ test('a node whose data and listing are both over the receive limit fails the ac
   await other.create(`${path}/${LONG}`);
   await expect(new OwnerLock(zk, path, { owner: 'me' }).acquire()).rejects.toThrow(/maxResponseBytes/);
   await settle(zk);
-  expect(proxy.connectionCount).toBe(3);
+  expect(proxy.connectionCount).toBe(1);
 });
 
 test('a garbled listing of its own node neither fails the acquire nor leaves the node behind', async () => {
@@ -98,7 +98,7 @@ test('a garbled listing of its own node neither fails the acquire nor leaves the
     () => Buffer.from('7fffffff', 'hex'),
   );
   await new OwnerLock(zk, path, { owner: LONG }).withLock(() => {});
-  expect([await childrenOf(other, directory), proxy.connectionCount]).toEqual([[], 3]);
+  expect([await childrenOf(other, directory), proxy.connectionCount]).toEqual([[], 2]);
 });
 
 test('an owner that cannot prove its lease steps aside, and is granted once it can', async () => {

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
-import { digestId, Permission, register } from '../../src/index.js';
+import { digestId, Lock, Permission, register } from '../../src/index.js';
 import { until } from '../../src/testing/until.js';
 import { freshPath, settle, track, useServer } from '../support/fixture.js';
 
-const rig = useServer();
+const rig = useServer({ containerSweepMs: 200 });
 const ADMIN = { auth: [{ scheme: 'digest', credentials: 'a:b' }] };
 const ADMIN_ONLY = { perms: Permission.ALL, scheme: 'digest', id: digestId('a', 'b') };
 const anyoneMay = (perms) => [ADMIN_ONLY, { perms, scheme: 'world', id: 'anyone' }];
@@ -106,13 +106,13 @@ test.for(['request', 'reply'])('a lost %s of a create, an update or a delete is 
   await until('the node to go', async () => (await read()) === 'NO_NODE');
 });
 
-test('a reply that is garbled, or is over the receive limit because of a long path, counts as lost', async () => {
+test('a reply that is garbled counts as lost, and a long path is no obstacle under a low receive limit', async () => {
   const { zk, proxy, other, directory, path, read } = await setUp({ maxResponseBytes: 1024 });
   const [me] = await Promise.all([register(zk, path, 'one'), garble(proxy, Op.getChildren2)]);
   await Promise.all([me.update('two'), garble(proxy, Op.setData)]);
   expect(await read()).toEqual(['two', zk.sessionId]);
   const long = await register(zk, `${directory}/${'x'.repeat(1000)}`);
-  expect([(await other.exists(long.path)).ephemeralOwner, proxy.connectionCount]).toEqual([zk.sessionId, 4]);
+  expect([(await other.exists(long.path)).ephemeralOwner, proxy.connectionCount]).toEqual([zk.sessionId, 3]);
 });
 
 test('a call that is aborted while its create is lost leaves no node', async () => {
@@ -160,10 +160,10 @@ test('a node that cannot be kept is an error that names the cause, and nothing i
   await other.create(`${directory}/${'x'.repeat(2000)}`);
   await expect(register(zk, directory)).rejects.toThrow(/not ephemeral/);
   await settle(zk);
-  expect(proxy.frames.at(-1).connection).toBe(1);
+  expect(proxy.connectionCount).toBe(1);
 });
 
-test('a node in the way whose listing is over the receive limit costs one connection, and is waited out', async () => {
+test('a node in the way whose listing is over the receive limit is reported, and is waited out', async () => {
   const { zk, proxy, other, path, untilOurs } = await setUp({ maxResponseBytes: 1024 });
   const me = await register(zk, path, 'one');
   await other.multi([
@@ -171,8 +171,8 @@ test('a node in the way whose listing is over the receive limit costs one connec
     { op: 'create', path },
     ...['a', 'b', 'c'].map((name) => ({ op: 'create', path: `${path}/${name.repeat(500)}` })),
   ]);
-  for (const _ of [1, 2]) await proxy.nextFrame(sent(Op.exists));
-  expect([me.error.message, proxy.connectionCount]).toEqual([expect.stringContaining('not ephemeral'), 2]);
+  for (const _ of [1, 2]) await proxy.nextFrame(sent(Op.getChildren2));
+  expect([me.error.message, proxy.connectionCount]).toEqual([expect.stringContaining('not ephemeral'), 1]);
   await other.delete(path, { recursive: true });
   await untilOurs('one');
 });
@@ -225,16 +225,45 @@ test("a restart that brings back the former session's node is waited out, and th
   ]);
 });
 
-test('a registration that is aborted while its parent is made leaves that fit to be swept', async () => {
-  const { zk, proxy, other, directory } = await setUp();
-  const stop = new AbortController();
-  const held = proxy.holdFrom(sent(Op.createContainer));
-  const attempt = track(register(zk, `${directory}/parent/me`, 'x', { signal: stop.signal }));
-  await held;
-  stop.abort();
+test('missing parents are persistent, so they outlast the last provider and the sweep', async () => {
+  const { zk, other, directory } = await setUp();
+  await (await register(zk, `${directory}/services/api/me`)).close();
+  await new Lock(zk, `${directory}/lock`).withLock(() => {});
+  await until('the sweep', async () => !(await other.exists(`${directory}/lock`)));
+  await other.delete(`${directory}/services/api`);
+  await new Lock(zk, `${directory}/lock`).withLock(() => {});
+  await until('another sweep', async () => !(await other.exists(`${directory}/lock`)));
+  expect(await other.getChildren(directory)).toEqual(['services']);
+});
+
+test('a registration that is displaced by a second process says so, and is back once that one has left', async () => {
+  const { zk, proxy, other, path, untilOurs } = await setUp();
+  const first = await register(zk, path, 'first');
+  expect([first.isRegistered, first.error]).toEqual([true, null]);
+  const waiting = register(other, path, 'second');
+  await Promise.all([once(zk, 'state'), proxy.refuse()]);
+  expect(first.isRegistered).toBe(false);
+  await proxy.expireSession();
+  const second = await waiting;
   await proxy.heal();
-  await settle(zk);
-  expect(attempt.state).toBe('rejected');
-  // The server sweeps an empty container only if it has had a child.
-  expect(await other.exists(`${directory}/parent`)).toMatchObject({ numChildren: 0, cversion: 2 });
+  expect(await until('the error', () => first.error)).toMatchObject({ code: 'NODE_EXISTS', path });
+  expect([first.isRegistered, second.isRegistered]).toEqual([false, true]);
+  await second.close();
+  await untilOurs('first');
+  await until('the registration to know', () => first.isRegistered);
+  expect([first.error, second.isRegistered]).toEqual([null, false]);
+});
+
+test('timeoutMs ends the first wait with its cause, and no later one', async () => {
+  const { zk, proxy, other, path, read, untilOurs } = await setUp();
+  await other.create(path, 'theirs', { ephemeral: true });
+  for (const timeoutMs of [0, 1000])
+    await expect(register(zk, path, 'x', { timeoutMs })).rejects.toMatchObject({ code: 'NODE_EXISTS', path });
+  expect(await read()).toEqual(['theirs', other.sessionId]);
+  await other.delete(path);
+  await register(zk, path, 'ours', { timeoutMs: 0 });
+  await other.delete(path);
+  await untilOurs('ours');
+  await Promise.all([once(zk, 'state'), proxy.refuse()]);
+  await expect(register(zk, `${path}2`, 'x', { timeoutMs: 20 })).rejects.toMatchObject({ code: 'CONNECT_FAILED' });
 });

@@ -6,13 +6,14 @@ import type { Failure } from '../../client/errors.js';
 import type { Link, LinkObserver } from '../../client/link.js';
 import type { Timer } from '../../client/session/host.js';
 import type { Acquisition } from '../acquisition.js';
-import { type Holder, lossFor, lossOf, type Released } from '../grant.js';
+import type { Released } from '../grant.js';
+import { type Holder, lossFor, lossOf } from '../grant.js';
 import type { RequeueReason } from '../lock-report.js';
 import { PerLink } from '../per-link.js';
 import { Chain, type Linked } from '../queue/chain.js';
+import { isTaken, placeFor } from '../queue/join.js';
 import { KAZOO } from '../queue/layouts.js';
-import { OwnNode, type Waiter } from '../queue/own-node.js';
-import { Queue } from '../queue/queue.js';
+import type { Place, Waiter } from '../queue/place.js';
 import { MAX_RUN_MS, type Rule } from '../queue/rule.js';
 import { inOneStep } from '../queue/step.js';
 import type { LingerTimes } from './options.js';
@@ -26,7 +27,7 @@ interface Caller extends Linked<Caller> {
 
 /** One node's time with us. */
 interface Tenure {
-  readonly node: OwnNode;
+  readonly node: Place;
   /** Null while the node waits in the queue. */
   grantedAt: number | null;
   /** Those of the latest caller to be served. */
@@ -71,21 +72,28 @@ class Lingerer implements Waiter, LinkObserver {
     if (acquisition.isTry && this.#isTaken(caller.rule)) acquisition.decline();
     else {
       this.#callers.append(caller);
+      acquisition.standing = this;
       acquisition.withdraw = (): void => {
         this.#callers.remove(caller);
-        this.#advance();
+        this.#decide();
       };
     }
-    this.#advance();
+    this.#decide();
+  }
+
+  /** A caller that waits although the node is held and free waits for its watch or for the lease. */
+  get isUnproven(): boolean {
+    const tenure = this.#tenure;
+    return tenure !== null && (tenure.grantedAt === null ? tenure.node.isUnproven : tenure.turn === null);
   }
 
   #isTaken(rule: Rule): boolean {
     if (this.#tenure) return this.#tenure.turn !== null || this.#callers.first !== null;
-    return Queue.find(this.#link, this.#directory)?.isTaken(rule) ?? false;
+    return isTaken(this.#link, this.#directory, rule);
   }
 
-  /** Does whatever the state calls for. */
-  #advance(): void {
+  /** Does whatever the state calls for. After the queue has admitted the node, only this grants. */
+  #decide(): void {
     const tenure = this.#tenure;
     const caller = this.#callers.first;
     if (!tenure) {
@@ -103,7 +111,7 @@ class Lingerer implements Waiter, LinkObserver {
 
   #join({ acquisition, rule, times }: Caller): void {
     this.acquisition = acquisition;
-    const node = new OwnNode(Queue.of(this.#link, this.#directory), rule, this);
+    const node = placeFor(this, this.#directory, rule);
     this.#tenure = { node, grantedAt: null, times, hasRival: false, turn: null, idleTimer: null };
     node.enter();
   }
@@ -114,12 +122,12 @@ class Lingerer implements Waiter, LinkObserver {
       tenure.idleTimer?.cancel();
       this.#tenure = null;
       tenure.node.leave(released);
-      this.#advance();
+      this.#decide();
     });
   }
 
-  /** If not, `reassured`, `displaced` or the next read of the sockets will come. */
-  #mayGrantFromMemory(node: OwnNode): boolean {
+  /** If not, `stillHolds`, `displaced` or the next read of the sockets will come. */
+  #mayGrantFromMemory(node: Place): boolean {
     const { host, lease, isConnected } = this.#link;
     if (this.#heardAt === null || !isConnected || !node.isWatched) return false;
     if (host.monotonic() - this.#heardAt <= MAX_RUN_MS) return lease.allowsGrant();
@@ -132,7 +140,7 @@ class Lingerer implements Waiter, LinkObserver {
   #heard(): void {
     // Ahead of the clock for this one decision, or a slow machine could yield for ever.
     this.#heardAt = Infinity;
-    if (this.#tenure) this.#advance();
+    if (this.#tenure) this.#decide();
     this.#heardAt = this.#link.host.monotonic();
   }
 
@@ -150,7 +158,7 @@ class Lingerer implements Waiter, LinkObserver {
     else if (isSpoilt || this.#isSliceOver(tenure)) this.#letGo(tenure, released);
     else {
       released();
-      this.#advance();
+      this.#decide();
     }
   }
 
@@ -186,7 +194,7 @@ class Lingerer implements Waiter, LinkObserver {
   #noteRival(tenure: Tenure | null): void {
     if (!tenure || tenure !== this.#tenure || tenure.grantedAt === null) return;
     tenure.hasRival = true;
-    this.#advance();
+    this.#decide();
   }
 
   /** Each failure takes its caller out of the chain. */
@@ -196,17 +204,17 @@ class Lingerer implements Waiter, LinkObserver {
 
   // What the queue tells.
 
-  admitted(node: OwnNode): void {
+  admitted(node: Place): void {
     const tenure = this.#tenure as Tenure;
     tenure.grantedAt = this.#link.host.monotonic();
     if (this.#heardAt !== null) this.#heardAt = tenure.grantedAt;
     this.#serve(tenure, this.#callers.first as Caller);
-    node.queue.apply({ kind: 'unwatched', node });
-    watchForRivals(node, () => this.#noteRival(tenure));
+    node.watch();
+    watchForRivals(this.#link, this.#directory, node.sequence, () => this.#noteRival(tenure));
   }
 
-  reassured(): void {
-    this.#advance();
+  stillHolds(): void {
+    if (this.#callers.first) this.#decide();
   }
 
   /** A try is only ever the first caller. */
@@ -224,7 +232,7 @@ class Lingerer implements Waiter, LinkObserver {
     const tenure = this.#tenure as Tenure;
     tenure.turn?.lose(lossFor(reason));
     // A lost holder may still be at work, so its node stays until the release, if it is there at all.
-    if (tenure.turn && tenure.node.waiter) return;
+    if (tenure.turn && tenure.node.isWanted) return;
     for (let caller = this.#callers.first; reason && caller; caller = caller.next)
       caller.acquisition.report.requeued(reason);
     this.#letGo(tenure);

@@ -1,16 +1,15 @@
 import type { Failure } from '../../client/errors.js';
-import { boundWatch } from '../../client/link.js';
+import { boundWatch, type Link } from '../../client/link.js';
 import { visitChildren } from '../../protocol/operations.js';
 import type { NameVisitor } from '../../protocol/reader.js';
 import { NameMatcher } from '../queue/layouts.js';
-import type { OwnNode } from '../queue/own-node.js';
 
 /**
- * Calls `onRival` when anyone else may want the lock that `node` holds: if there is another contender now, if that
+ * Calls `onRival` when anyone else may want the lock that our node with this number holds: if there is another contender now, if that
  * cannot be found out, or on any change of the directory, since a tryAcquire may be gone before it could be listed.
  * The node's own delete spends the watch, so that is removed only if the node had gone before it was set.
  */
-export function watchForRivals({ queue: { link, directory }, sequence }: OwnNode, onRival: () => void): void {
+export function watchForRivals(link: Link, directory: string, sequence: number, onRival: () => void): void {
   const matcher = new NameMatcher(undefined);
   let [ours, others] = [0, 0];
   const counter: NameVisitor = {

@@ -1,10 +1,7 @@
-import type { Failure } from '../../client/errors.js';
-import type { Holder, Released } from '../grant.js';
+import type { Holder } from '../grant.js';
+import type { Removal } from '../nodes/removal.js';
 
-/** Which of the two nodes are, or may be, still ours. Someone else can delete either. */
-export type Remains = 'both' | 'node' | 'marker';
-
-/** A node and marker that this session has, or may have. It lasts until both are known to be gone. */
+/** A node and marker that this session has, or may have. */
 export class Claim {
   readonly identity: string;
   readonly marker: string;
@@ -12,11 +9,12 @@ export class Claim {
   readonly grants = new Set<Holder>();
   /** Null until a read has shown the node. */
   czxid: bigint | null = null;
-  remains: Remains = 'both';
+  /** Its create went unanswered on a connection whose writes can arrive late. */
+  mayBeLate = false;
   /** `granted`: its removal must pass nothing that the holder sent. `steppedAside`: a pause follows its removal. */
   outcome: 'ungranted' | 'granted' | 'steppedAside' = 'ungranted';
-  /** The last release, while it waits for the delete. */
-  released: Released | undefined;
+  /** Once nobody wants it. */
+  removal: Removal | undefined;
 
   constructor(identity: string, marker: string) {
     this.identity = identity;
@@ -25,11 +23,5 @@ export class Claim {
 
   lose(reason: string): void {
     for (const grant of this.grants) grant.lose(reason);
-  }
-
-  settleRelease(refusal?: Failure): void {
-    const { released } = this;
-    this.released = undefined;
-    released?.(refusal);
   }
 }

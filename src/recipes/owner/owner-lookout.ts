@@ -1,15 +1,14 @@
 import type { Failure } from '../../client/errors.js';
 import type { Link, Priority } from '../../client/link.js';
-import type { Notice, Watch } from '../../client/watches/table.js';
-import { exists } from '../../protocol/operations.js';
+import type { Notice } from '../../client/watches/table.js';
 import type { Stat } from '../../protocol/records.js';
-import { NOT_EPHEMERAL, readNode } from '../watch-node.js';
+import { NOT_EPHEMERAL, NodeWatch } from '../nodes/node-watch.js';
 
 export interface Taken {
   readonly kind: 'taken';
   readonly sessionId: bigint;
   readonly czxid: bigint;
-  /** Undefined on a client that no longer reads the data of lock nodes, because one was over its receive limit. */
+  /** Undefined if the node's data is over the receive limit. */
   readonly identity: string | undefined;
 }
 
@@ -31,9 +30,7 @@ export class Lookout {
   readonly #link: Link;
   readonly #path: string;
   readonly #tell: (event: LookoutEvent) => void;
-  #watch: Watch | undefined;
-  /** A listing of the node was over the receive limit, which cost the connection. It must not just be asked for again. */
-  #overLimit: Failure | undefined;
+  #watch: NodeWatch | undefined;
 
   constructor(link: Link, path: string, tell: (event: LookoutEvent) => void) {
     this.#link = link;
@@ -43,50 +40,26 @@ export class Lookout {
     this.view = { kind: link.isConnected ? 'free' : 'unknown' };
   }
 
+  /** Each read sets a watch of its own, so its reply is good whatever news came before it. */
   read(priority: Priority): void {
     const reading: View = { kind: 'reading' };
-    const overLimit = this.#overLimit;
-    this.view = reading;
-    if (!overLimit) {
-      this.#readAndWatch(reading, priority);
-      return;
-    }
-    // Only a persistent node has a listing of any size. Otherwise that frame was garbled, or the node has gone since.
-    const onStat = (failure: Failure | null, node: { stat: Stat }): void => {
-      if (this.view !== reading) return;
-      if (!failure && node.stat.ephemeralOwner === 0n)
-        this.#see({ kind: 'unreadable', failure: overLimit, mayBeOurs: false });
-      else {
-        this.#overLimit = undefined;
-        this.#readAndWatch(reading, priority);
-      }
-    };
-    this.#link.send(exists, { path: this.#path, watch: false }, onStat, undefined, priority);
-  }
-
-  /** Also disowns a read that is under way. */
-  forget(): void {
-    this.view = { kind: 'unknown' };
-  }
-
-  stop(): void {
-    if (this.#watch) this.#link.unwatch(this.#watch);
-  }
-
-  /** Each read sets a watch of its own, so its reply is good whatever news came before it. */
-  #readAndWatch(reading: View, priority: Priority): void {
     const previous = this.#watch;
-    const onReply = (failure: Failure | null, stat: Stat, data?: Buffer | null): void => {
-      if (previous) this.#link.unwatch(previous);
-      if (failure?.code === 'PROTOCOL_ERROR') this.#overLimit = failure;
-      else if (this.view === reading) this.#see(viewOf(failure, stat, data));
-    };
-    this.#watch = readNode(this.#link, this.#path, priority, onReply, (notice) => this.#heard(notice));
+    this.view = reading;
+    this.#watch = new NodeWatch(this.#link, this.#path, (notice) => this.#heard(notice));
+    this.#watch.readStat(priority, (failure, stat, data) => {
+      previous?.cancel();
+      if (this.view !== reading) return;
+      this.view = viewOf(failure, stat, data);
+      this.#tell({ kind: 'seen' });
+    });
   }
 
-  #see(view: View): void {
-    this.view = view;
-    this.#tell({ kind: 'seen' });
+  /** Forgets the view, disowns a read that is under way, and gives up the watch. */
+  handOver(): NodeWatch | undefined {
+    const watch = this.#watch;
+    this.#watch = undefined;
+    this.view = { kind: 'unknown' };
+    return watch;
   }
 
   #heard(notice: Notice): void {
@@ -98,7 +71,8 @@ export class Lookout {
 
 function viewOf(failure: Failure | null, stat: Stat, data: Buffer | null | undefined): View {
   if (failure?.code === 'NO_NODE') return { kind: 'free' };
-  if (failure) return { kind: 'unreadable', failure, mayBeOurs: true };
+  // Only a persistent node can have both its data and its listing over the receive limit.
+  if (failure) return { kind: 'unreadable', failure, mayBeOurs: failure.code !== 'PROTOCOL_ERROR' };
   if (stat.ephemeralOwner === 0n) return { kind: 'unreadable', failure: NOT_EPHEMERAL, mayBeOurs: false };
   const identity = data === null ? '' : data?.toString();
   return { kind: 'taken', sessionId: stat.ephemeralOwner, czxid: stat.czxid, identity };

@@ -2,9 +2,11 @@
 // plain delete could hit somebody else's node. Each node is therefore made and removed in one multi with a sibling
 // marker that names its session and identity: once the marker is gone, the multi fails and touches nothing.
 import { createHash } from 'node:crypto';
+import type { Link } from '../../client/link.js';
 import { entry, type MultiEntry } from '../../protocol/multi.js';
 import { create, remove } from '../../protocol/operations.js';
 import { type Acl, ANY_VERSION, CreateMode } from '../../protocol/records.js';
+import { stepsPastLateWrites } from '../nodes/late-versions.js';
 
 /** A stored format: `<name>.owner-<session id, 16 hex digits>-<the first 16 hex digits of the identity's SHA-256>`. */
 export function markerPath(path: string, sessionId: bigint, identity: string): string {
@@ -12,14 +14,29 @@ export function markerPath(path: string, sessionId: bigint, identity: string): s
   return `${path}.owner-${session}-${createHash('sha256').update(identity).digest('hex').slice(0, 16)}`;
 }
 
-export function creating(path: string, marker: string, identity: string, acl: readonly Acl[]): MultiEntry[] {
+/** If this is the name of a marker, the name of the node that it stands beside. */
+export function markedBy(name: string): string | undefined {
+  return /^(.+)\.owner-[\da-f]{16}-[\da-f]{16}$/s.exec(name)?.[1];
+}
+
+export function creating(
+  link: Link,
+  path: string,
+  marker: string,
+  identity: string,
+  acl: readonly Acl[],
+): MultiEntry[] {
   const flags = CreateMode.EPHEMERAL;
+  const data = Buffer.from(identity);
   return [
-    entry(create, { path, data: Buffer.from(identity), acl, flags }),
+    entry(create, { path, data, acl, flags }),
     entry(create, { path: marker, data: null, acl, flags }),
+    ...stepsPastLateWrites(link, path, 0, data),
+    ...stepsPastLateWrites(link, marker, 0, null),
   ];
 }
 
-export function deleting(...paths: string[]): MultiEntry[] {
-  return paths.map((path) => entry(remove, { path, version: ANY_VERSION }));
+/** For a reclaim. Our own nodes go to the remover. */
+export function evicting(path: string, marker: string): MultiEntry[] {
+  return [marker, path].map((each) => entry(remove, { path: each, version: ANY_VERSION }));
 }

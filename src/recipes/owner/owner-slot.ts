@@ -2,25 +2,25 @@
 // through `#apply`. owner-state.ts notes what is now known, and `#decide` is the only place that grants or sends. It
 // looks at the state alone, so the way back from any fault is the ordinary way forward.
 import type { Failure } from '../../client/errors.js';
-import type { LeaseUser, Link, LinkObserver, Priority } from '../../client/link.js';
+import type { LeaseUser, Link, LinkObserver } from '../../client/link.js';
 import { parentOf } from '../../client/paths.js';
 import type { Timer } from '../../client/session/host.js';
 import type { NodeOwner } from '../../client/watches/table.js';
 import { multi } from '../../protocol/multi.js';
-import { sendBarrier } from '../await-lost-writes.js';
 import type { Holder } from '../grant.js';
-import { makeDirectory } from '../make-directory.js';
+import { lookOutForLateCreate } from '../nodes/late-creates.js';
+import { makeDirectory } from '../nodes/make-directory.js';
+import { Remover } from '../nodes/remover.js';
 import { PerLink } from '../per-link.js';
 import { Claim } from './owner-claim.js';
 import { Lookout, type Taken } from './owner-lookout.js';
-import { creating, deleting, markerPath } from './owner-node.js';
+import { creating, evicting, markerPath } from './owner-node.js';
 import { type OwnerEvent, OwnerState, type Stage } from './owner-state.js';
 import type { OwnerWaiter } from './owner-waiters.js';
 
 /** As fractions of the session timeout: how long our node may block a free lock, and the others' head start after it. */
 const STEP_ASIDE_AFTER = 1 / 2;
 const HEAD_START = 1 / 8;
-const RETRY_DELETE_MS = 1000;
 const REENTERS_LOST_GRANT: Failure = {
   code: 'LOCK_LOST',
   reason: "this identity's grant is lost, so it cannot be re-entered; release it and acquire again",
@@ -52,7 +52,17 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
     waiter.acquisition.withdraw = (): void => {
       if (this.#state.waiters.delete(waiter)) this.#apply({ kind: 'left' });
     };
+    waiter.acquisition.standing = this;
     this.#apply({ kind: 'entered', waiter });
+  }
+
+  get isUnproven(): boolean {
+    const { stage } = this.#state;
+    return (
+      stage.kind === 'unproven' ||
+      stage.kind === 'resting' ||
+      ('claim' in stage && stage.claim.outcome === 'steppedAside')
+    );
   }
 
   #apply(event: OwnerEvent): void {
@@ -62,6 +72,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
 
   #decide(): void {
     this.#answerWaiters();
+    if (this.#state.stage.kind === 'unwanted') this.#remove(this.#state.stage.claim);
     const { stage, waiters } = this.#state;
     if (stage.kind !== 'held' && stage.kind !== 'unproven') this.#link.lease.stopUsing(this);
     if (this.#lookout.view.kind === 'reading') return;
@@ -118,9 +129,11 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
     const { waiters } = this.#state;
     for (const waiter of waiters.named(claim.identity)) {
       waiters.delete(waiter);
-      const grant: Holder = waiter.acquisition.grant(this.#path, claim.czxid as bigint, (released) =>
-        this.#apply({ kind: 'released', claim, grant, released }),
-      );
+      const grant: Holder = waiter.acquisition.grant(this.#path, claim.czxid as bigint, (released) => {
+        this.#apply({ kind: 'released', claim, grant });
+        if (claim.removal && claim.grants.size === 0) claim.removal.settle(released);
+        else released();
+      });
       claim.grants.add(grant);
     }
     waiters.declineTries();
@@ -151,15 +164,8 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
         // An owner must not hear late because its client is busy. It has no write under way that the read could pass.
         if (view.kind === 'unknown') this.#lookout.read('urgent');
         break;
-      case 'unwanted':
-        if (view.kind !== 'unknown' || stage.claim.remains === 'marker') this.#delete(stage.claim);
-        else this.#lookout.read(stage.claim.outcome === 'granted' ? 'ordinary' : 'urgent');
-        break;
-      case 'refused':
-      case 'resting': {
-        const pauseMs = stage.kind === 'refused' ? RETRY_DELETE_MS : this.#link.timeoutMs * HEAD_START;
-        if (!stage.timer) this.#state.moveTo({ ...stage, timer: this.#setTimer(pauseMs) });
-      }
+      case 'resting':
+        if (!stage.timer) this.#state.moveTo({ ...stage, timer: this.#setTimer(this.#link.timeoutMs * HEAD_START) });
     }
   }
 
@@ -172,10 +178,11 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
     const { identity, acl } = waiter;
     const path = this.#path;
     const claim = new Claim(identity, markerPath(path, this.#link.sessionId, identity));
-    const evictions = evicted ? deleting(markerPath(path, evicted.sessionId, identity), path) : [];
-    const ops = [...evictions, ...creating(path, claim.marker, identity, acl)];
+    const evictions = evicted ? evicting(path, markerPath(path, evicted.sessionId, identity)) : [];
+    const ops = [...evictions, ...creating(this.#link, path, claim.marker, identity, acl)];
     // A reclaim deletes. On a busy client it is safer in the backlog, where news of the path can take it back.
-    const priority = this.#priorityOr(evicted ? 'ordinary' : 'join');
+    const priority = this.#state.wasReclaimRecalled ? 'urgent' : evicted ? 'ordinary' : 'join';
+    this.#state.wasReclaimRecalled = false;
     const onReply = (failure: Failure | null): void => this.#apply({ kind: 'answered', stage, failure });
     const sending = this.#link.send(multi, { ops }, onReply, undefined, priority);
     const stage: Stage = { kind: 'creating', claim, waiter, evicted, sending };
@@ -186,25 +193,39 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
   #makeParent(waiter: OwnerWaiter): void {
     const stage: Stage = { kind: 'makingParent', waiter };
     this.#state.moveTo(stage);
-    makeDirectory(this.#link, parentOf(this.#path), { acl: waiter.acl, isPersistent: false }, (failure, path) =>
+    makeDirectory(this.#link, parentOf(this.#path), { acl: waiter.acl, persistent: 'nothing' }, (failure, path) =>
       this.#apply({ kind: 'answered', stage, failure, path }),
     );
   }
 
-  #delete(claim: Claim): void {
-    const { marker, remains, outcome } = claim;
-    const ops = deleting(...{ both: [marker, this.#path], node: [this.#path], marker: [marker] }[remains]);
-    const priority = this.#priorityOr(outcome === 'granted' ? 'ordinary' : 'urgent');
-    const onReply = (failure: Failure | null): void => this.#apply({ kind: 'answered', stage, failure });
-    const sending = this.#link.sendAtOnce(multi, { ops }, onReply, priority);
-    const stage: Stage = { kind: 'deleting', claim, sent: remains, sending };
-    this.#state.moveTo(stage);
+  /** The marker outlives an outside delete of the node, and after a stall that news may be unread. So both are read. */
+  #remove(claim: Claim): void {
+    const { marker, czxid, outcome } = claim;
+    const path = this.#path;
+    this.#state.moveTo({ kind: 'removing', claim });
+    if (claim.mayBeLate && czxid === null) this.#lookOutFor(marker);
+    claim.removal = Remover.of(this.#link).take({
+      path,
+      marker,
+      group: marker,
+      czxid: czxid ?? 0n,
+      name: 'doubtful',
+      priority: outcome === 'granted' ? 'ordinary' : 'urgent',
+      watch: this.#lookout.handOver(),
+      refused: (failure) => this.#apply({ kind: 'refused', failure }),
+      gone: () => this.#apply({ kind: 'removed', claim }),
+    });
   }
 
-  #priorityOr(usual: Priority): Priority {
-    const priority = this.#state.wasWriteRecalled ? 'urgent' : usual;
-    this.#state.wasWriteRecalled = false;
-    return priority;
+  #lookOutFor(marker: string): void {
+    const [link, path] = [this.#link, this.#path];
+    lookOutForLateCreate(link, parentOf(path), marker.slice(marker.lastIndexOf('/') + 1), ({ czxid }) => {
+      const slot = slots.get(link, path);
+      // A create that is still in flight has not made a marker that an earlier request found.
+      const claim = slot && slot.#state.stage.kind !== 'creating' ? slot.#state.claim : undefined;
+      if (claim?.marker === marker && (claim.czxid ?? czxid) === czxid) return;
+      Remover.of(link).takeFound({ path, marker, group: marker, czxid, name: 'doubtful', priority: 'urgent' });
+    });
   }
 
   /** For the stage that is about to begin. Its end cancels the timer. */
@@ -214,7 +235,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
 
   #retire(): void {
     this.#state.moveTo({ kind: 'none' });
-    this.#lookout.stop();
+    this.#lookout.handOver()?.cancel();
     slots.remove(this.#link, this.#path, this);
     this.#link.owners.remove(this.#path, this);
   }
@@ -222,7 +243,6 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
   // What the link tells.
 
   connected(): void {
-    if (this.#state.claim) sendBarrier(this.#link, this.#path);
     this.#apply({ kind: 'connected' });
   }
 

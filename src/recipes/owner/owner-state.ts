@@ -6,15 +6,15 @@
 //      | |    parentless     | unproven -+ |       |
 //      | |        v          v  v          v       |
 //      | |   makingParent    unwanted <------------+
-//      | |        v           |   ^
-//      | |    childless       v   |
-//      | +----------------- deleting --> refused       `childless` leads on like `none`,
-//      +------ resting <------+                        and `refused` back to `unwanted`.
+//      | |        v             |
+//      | |    childless         v                      `childless` leads on like `none`.
+//      | +----------------- removing
+//      +------ resting <------+
 import type { Failure } from '../../client/errors.js';
 import type { Link, Sending } from '../../client/link.js';
 import type { Timer } from '../../client/session/host.js';
-import { type Holder, LOSS, type Released } from '../grant.js';
-import type { Claim, Remains } from './owner-claim.js';
+import { type Holder, LOSS } from '../grant.js';
+import type { Claim } from './owner-claim.js';
 import type { Lookout, LookoutEvent, Taken } from './owner-lookout.js';
 import { type OwnerWaiter, OwnerWaiters } from './owner-waiters.js';
 
@@ -27,13 +27,6 @@ interface Creating {
   readonly sending: Sending;
 }
 
-interface Deleting {
-  readonly kind: 'deleting';
-  readonly claim: Claim;
-  readonly sent: Remains;
-  readonly sending: Sending;
-}
-
 export type Stage =
   | { readonly kind: 'none' }
   /** `childless`: the node is made even with no waiter, since the server never sweeps a container that had no child. */
@@ -43,8 +36,8 @@ export type Stage =
   | { readonly kind: 'claimed' | 'held' | 'lost' | 'unwanted'; readonly claim: Claim }
   /** The node is ours, and only the proof of the lease is missing. */
   | { readonly kind: 'unproven'; readonly claim: Claim; readonly timer: Timer }
-  | Deleting
-  | { readonly kind: 'refused'; readonly claim: Claim; readonly timer?: Timer }
+  /** The claim is the remover's. */
+  | { readonly kind: 'removing'; readonly claim: Claim }
   /** After stepping aside. There is no queue to go to the back of, so the others get a head start. */
   | { readonly kind: 'resting'; readonly timer?: Timer };
 
@@ -53,7 +46,10 @@ export type OwnerEvent =
   | { readonly kind: 'entered'; readonly waiter: OwnerWaiter }
   /** A waiter has timed out or been aborted, and is already out of `waiters`. */
   | { readonly kind: 'left' }
-  | { readonly kind: 'released'; readonly claim: Claim; readonly grant: Holder; readonly released: Released }
+  | { readonly kind: 'released'; readonly claim: Claim; readonly grant: Holder }
+  | { readonly kind: 'removed'; readonly claim: Claim }
+  /** The server will not delete our node, which then blocks everyone. */
+  | { readonly kind: 'refused'; readonly failure: Failure }
   /** It counts only while the stage that sent the request still lasts. */
   | { readonly kind: 'answered'; readonly stage: Stage; readonly failure: Failure | null; readonly path?: string }
   | { readonly kind: 'connected' | 'disconnected' | 'expired' | 'proven' | 'lapsed' | 'timeUp' }
@@ -64,8 +60,8 @@ const NONE: Stage = { kind: 'none' };
 export class OwnerState {
   stage: Stage = NONE;
   readonly waiters = new OwnerWaiters();
-  /** The next write passes the backlog, or steady news of the path could keep sending it to the back. */
-  wasWriteRecalled = false;
+  /** The next create passes the backlog, or steady news of the path could keep sending a reclaim to the back. */
+  wasReclaimRecalled = false;
   readonly #link: Link;
   readonly #lookout: Lookout;
 
@@ -74,8 +70,10 @@ export class OwnerState {
     this.#lookout = lookout;
   }
 
+  /** The claim that is, or may become, a grant. */
   get claim(): Claim | undefined {
-    return 'claim' in this.stage ? this.stage.claim : undefined;
+    const { stage } = this;
+    return 'claim' in stage && stage.kind !== 'removing' ? stage.claim : undefined;
   }
 
   moveTo(stage: Stage): void {
@@ -93,21 +91,29 @@ export class OwnerState {
         if (stage.kind === 'unproven' && !this.waiters.has(stage.claim.identity)) this.#giveUp(stage.claim);
         break;
       case 'released':
-        this.#recordRelease(event.claim, event.grant, event.released);
+        event.claim.grants.delete(event.grant);
+        if (event.claim === claim && claim.grants.size === 0) this.#giveUp(claim);
+        break;
+      case 'removed':
+        if (stage.kind !== 'removing' || stage.claim !== event.claim) break;
+        if (this.#link.isConnected) this.#lookout.view = { kind: 'free' };
+        this.moveTo(event.claim.outcome === 'steppedAside' ? { kind: 'resting' } : NONE);
+        break;
+      case 'refused':
+        this.waiters.failAll(event.failure);
         break;
       case 'seen':
-        if (claim && claim.remains !== 'marker') this.#recordView(claim);
+        if (claim) this.#recordView(claim);
         break;
       case 'deleted':
       case 'changed':
-        this.#recallDelete();
+        this.#recallReclaim();
         // Until a read has shown our node, the news is about the one before it.
         if (event.kind === 'deleted' && this.claim?.czxid) this.#recordVanished(this.claim);
         break;
       case 'answered':
         if (event.stage !== stage) break;
         if (stage.kind === 'creating') this.#recordCreate(stage, event.failure);
-        else if (stage.kind === 'deleting') this.#recordDelete(stage, event.failure);
         else if (stage.kind === 'makingParent') {
           if (event.failure) this.waiters.failAll(event.failure, event.path);
           this.moveTo(event.failure ? NONE : { kind: 'childless', waiter: stage.waiter });
@@ -125,11 +131,11 @@ export class OwnerState {
         if (stage.kind === 'held') this.#lose(stage.claim, LOSS.lapsed);
         break;
       case 'disconnected':
-        this.#lookout.forget();
-        claim?.settleRelease();
-        if (!claim) this.moveTo(NONE);
-        else if (stage.kind === 'creating') this.moveTo({ kind: 'claimed', claim });
-        else if (stage.kind === 'deleting' || stage.kind === 'refused') this.moveTo({ kind: 'unwanted', claim });
+        this.#lookout.handOver();
+        if (stage.kind === 'creating') {
+          stage.claim.mayBeLate = this.#link.lease.hasTwoHops;
+          this.moveTo({ kind: 'claimed', claim: stage.claim });
+        } else if (!('claim' in stage)) this.moveTo(NONE);
         break;
       case 'expired':
         if (stage.kind === 'claimed' || stage.kind === 'unproven')
@@ -139,45 +145,33 @@ export class OwnerState {
         break;
       case 'closed':
         claim?.lose(LOSS.closed);
-        claim?.settleRelease();
-        this.#lookout.forget();
+        this.#lookout.handOver();
         this.waiters.failAll(event.failure);
         this.moveTo(NONE);
     }
-  }
-
-  #recordRelease(claim: Claim, grant: Holder, released: Released): void {
-    claim.grants.delete(grant);
-    const isLast = claim.grants.size === 0 && claim === this.claim;
-    if (isLast && this.#link.isConnected) claim.released = released;
-    else released();
-    if (isLast && (this.stage.kind === 'held' || this.stage.kind === 'lost')) this.#giveUp(claim);
   }
 
   #recordView(claim: Claim): void {
     const { view } = this.#lookout;
     const isOfOurSession = view.kind === 'taken' && view.sessionId === this.#link.sessionId;
     if (isOfOurSession && (claim.czxid ?? view.czxid) === view.czxid) claim.czxid = view.czxid;
-    // Only the marker can say whether this node is ours, so it is deleted with the marker or not at all.
-    else if (view.kind === 'unreadable' && view.mayBeOurs && claim.remains === 'both')
+    else if (view.kind === 'unreadable' && view.mayBeOurs)
       this.#lose(claim, `its node cannot be watched, because ${view.failure.reason}`);
     else this.#recordVanished(claim);
   }
 
-  /** The node is no longer ours, or never was. What is at the path now must not be touched. */
+  /** The node is no longer ours, or never was. Its marker may be left. */
   #recordVanished(claim: Claim): void {
-    const { kind } = this.stage;
-    claim.remains = 'marker';
     claim.lose(LOSS.deleted);
-    if (kind === 'unproven') this.waiters.requeue(claim.identity, 'deleted');
-    if (kind !== 'deleting' && kind !== 'refused') this.moveTo({ kind: 'unwanted', claim });
+    if (this.stage.kind === 'unproven') this.waiters.requeue(claim.identity, 'deleted');
+    this.#giveUp(claim);
   }
 
   #recordCreate({ claim, waiter, evicted }: Creating, failure: Failure | null): void {
     this.moveTo(failure ? NONE : { kind: 'claimed', claim });
     if (!failure) return;
     if (failure.code === 'NODE_EXISTS') {
-      // The marker is the last entry. One that is already there is left from an earlier claim of ours.
+      // A marker that is already there is left from an earlier claim of ours.
       if (failure.index === (evicted ? 3 : 1)) this.#recordVanished(claim);
     }
     // Such as NO_AUTH or SESSION_FULL. The caller could still wait, but would wait in vain.
@@ -186,30 +180,12 @@ export class OwnerState {
     else for (const heir of this.waiters.named(claim.identity)) heir.barredBy = evicted.czxid;
   }
 
-  #recordDelete({ claim, sent }: Deleting, failure: Failure | null): void {
-    if (!failure || (failure.code === 'NO_NODE' && sent !== 'both')) {
-      if (sent !== 'marker') this.#lookout.view = { kind: 'free' };
-      claim.settleRelease();
-      this.moveTo(claim.outcome === 'steppedAside' ? { kind: 'resting' } : NONE);
-    } else if (failure.code === 'NO_NODE') {
-      // Someone else has deleted one of the two. Look again to see what is left of ours.
-      if (failure.index === 0 && claim.remains === 'both') claim.remains = 'node';
-      this.#giveUp(claim);
-    } else {
-      // By an ACL, for one. The node blocks everyone, so the delete is tried again.
-      claim.settleRelease(failure);
-      this.waiters.failAll(failure);
-      this.moveTo({ kind: 'refused', claim });
-    }
-  }
-
-  /** A delete that was meant for the old node must not meet the next one. */
-  #recallDelete(): void {
+  /** A reclaim that was meant for the old node must not meet the next one. */
+  #recallReclaim(): void {
     const { stage } = this;
-    if (stage.kind === 'creating' && stage.evicted && stage.sending.recall()) this.moveTo(NONE);
-    else if (stage.kind === 'deleting' && stage.sending.recall()) this.moveTo({ kind: 'unwanted', claim: stage.claim });
-    else return;
-    this.wasWriteRecalled = true;
+    if (stage.kind !== 'creating' || !stage.evicted || !stage.sending.recall()) return;
+    this.moveTo(NONE);
+    this.wasReclaimRecalled = true;
   }
 
   #lose(claim: Claim, reason: string): void {
@@ -217,9 +193,7 @@ export class OwnerState {
     this.moveTo({ kind: claim.grants.size > 0 ? 'lost' : 'unwanted', claim });
   }
 
-  /** The marker outlives an outside delete of the node, and after a stall that news may be unread. So a read goes first. */
   #giveUp(claim: Claim): void {
-    if (claim.remains !== 'marker') this.#lookout.forget();
     this.moveTo({ kind: 'unwanted', claim });
   }
 }

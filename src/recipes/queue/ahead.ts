@@ -25,6 +25,11 @@ export class Ahead {
     return this.#knownThrough < 0 ? Infinity : this.#behind.length + this.#before.length;
   }
 
+  /** Whether our nodes after the last one that is covered span more numbers than those up to it, and at least `least`. */
+  isHalfKnown(front: OwnNode, last: OwnNode, least: number): boolean {
+    return last.sequence - this.#knownThrough >= Math.max(this.#knownThrough - front.sequence, least);
+  }
+
   covers(node: OwnNode): boolean {
     return node.sequence <= this.#knownThrough;
   }
@@ -52,7 +57,7 @@ export class Ahead {
    */
   isNextInTurn(node: OwnNode): boolean {
     const isNext = node.previous?.sequence === this.#knownThrough && node.sequence === this.#knownThrough + 1;
-    return isNext && (node.rule.mode !== 'shared' || node.queue.link.ephemerals.isPastHalf);
+    return isNext && (node.rule.mode !== 'shared' || node.site.link.ephemerals.isPastHalf);
   }
 
   /** Numbers restart with the directory. The earlier node's watch shows that it was there when the later was made. */
@@ -66,15 +71,6 @@ export class Ahead {
     if (!other.isReader) takeOut(this.#writersBefore, name);
     this.isStale = this.#before.length > 0;
     if (other.mayDowngrade) this.forget();
-  }
-
-  /** Those that it does not lack are still there. */
-  strikeAbsent(rollCall: Listing): void {
-    if (this.#before.some((other) => other.mayDowngrade && rollCall.lacks(other))) this.forget();
-    this.#before = this.#before.filter((other) => !rollCall.lacks(other));
-    this.#writersBefore = this.#before.filter(({ isReader }) => !isReader);
-    this.isStale = false;
-    this.listingSize = rollCall.size;
   }
 
   forget(): void {

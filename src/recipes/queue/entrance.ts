@@ -1,76 +1,58 @@
 // The way into a queue: when our creates may go out, and what must be cleared up before they do.
 import type { Failure } from '../../client/errors.js';
-import { sendBarrier } from '../await-lost-writes.js';
-import { makeDirectory } from '../make-directory.js';
-import type { Crowd } from './crowd.js';
-import type { NameMatcher } from './layouts.js';
+import { parentOf } from '../../client/paths.js';
+import { createForOrigin, type Origin } from '../../protocol/origin.js';
+import { type DirectoryOptions, makeDirectory, makeDirectoryWithChild } from '../nodes/make-directory.js';
+import { SEQUENCE_EXHAUSTED } from './layouts.js';
 import type { Line } from './line.js';
-import { LostCreates } from './lost-creates.js';
-import type { NodeQueue, OwnNode } from './own-node.js';
+import { NewPaths } from './new-paths.js';
+import type { NodeEvent, OwnNode } from './own-node.js';
+import type { Site } from './site.js';
+import { inOneStep } from './step.js';
+import { settleUnanswered } from './unanswered.js';
 
-/** An obstacle may have gone. */
-export type EntranceEvent = { readonly kind: 'reopened' };
-
-interface EntranceQueue extends NodeQueue {
-  readonly line: Line;
-  readonly crowd: Crowd;
-  readonly matcher: NameMatcher;
-  apply(event: EntranceEvent | Parameters<NodeQueue['apply']>[0]): void;
-}
+export type EntranceEvent =
+  /** An obstacle may have gone. */
+  | { readonly kind: 'reopened' }
+  /** The node was made together with its directory, so there is no other. */
+  | { readonly kind: 'founded'; readonly node: OwnNode };
 
 export class Entrance {
-  /** `interrupted`: the last connection may have left writes unanswered. `prepared`: the directory was just made. */
-  #state: 'open' | 'interrupted' | 'searching' | 'makingDirectory' | 'prepared' = 'open';
-  readonly #queue: EntranceQueue;
-  #lostCreates: LostCreates | undefined;
-  readonly #onRoom = (): void => this.#queue.apply({ kind: 'reopened' });
+  readonly #site: Site<NodeEvent | EntranceEvent>;
+  readonly #line: Line;
+  /** A search, or the making of the directory, is under way. Creates wait for it, to keep the order of their calls. */
+  #isBusy = false;
+  /** Until the server has refused to make the directory and a node together. */
+  #mayFound: boolean;
+  #onRoom: (() => void) | undefined;
 
-  constructor(queue: EntranceQueue) {
-    this.#queue = queue;
+  constructor(site: Site<NodeEvent | EntranceEvent>, line: Line) {
+    this.#site = site;
+    this.#line = line;
+    this.#mayFound = site.link.chroot.contains(site.directory);
   }
 
   get isOpen(): boolean {
-    return this.#state === 'open';
-  }
-
-  get isAsNew(): boolean {
-    return this.isOpen && !this.#lostCreates;
-  }
-
-  /** A listing would now take a lost node of ours for another client's. */
-  get isSearching(): boolean {
-    return this.#state === 'searching';
+    return !this.#isBusy && this.#line.unanswered === 0;
   }
 
   disconnected(): void {
-    this.#state = 'interrupted';
-  }
-
-  /** The first thing to send on a new connection. */
-  recover(): void {
-    if (this.#state !== 'interrupted') return;
-    const { link, directory, line } = this.#queue;
-    const lost = line.inState('lost');
-    if (lost.length > 0 || line.inState('unwanted').length > 0) sendBarrier(link, directory);
-    this.#state = lost.length > 0 ? 'searching' : 'open';
-    if (lost.length === 0) return;
-    this.#lostCreates ??= new LostCreates(this.#queue);
-    this.#lostCreates.find(() => this.#reopen('open'));
+    this.#isBusy = false;
   }
 
   mayCreate(node: OwnNode): boolean {
-    const { link, crowd } = this.#queue;
-    return link.isConnected && this.isOpen && !isParked(node) && !this.#isHeldBack(node) && !crowd.holdsBack(node);
+    return this.#site.link.isConnected && this.isOpen && !isParked(node) && !this.#isHeldBack(node);
   }
 
   /** In the order of the calls, as far as that is possible now. */
   createNodes(): void {
-    const { link, line, crowd } = this.#queue;
-    if (this.#state === 'prepared') this.#unpark();
+    const line = this.#line;
+    if (line.unanswered > 0 && !this.#isBusy) {
+      this.#isBusy = true;
+      settleUnanswered(this.#site, line, () => this.#reopen());
+    }
     for (let node = line.unsent.first; node && this.isOpen; node = line.unsent.first) {
-      if (isParked(node)) this.#makeDirectory(node);
-      else if (this.#isHeldBack(node)) link.ephemerals.whenBelowHalf(this.#onRoom);
-      else if (!crowd.holdsBack(node)) this.#join(node);
+      this.#advance(node);
       if (line.unsent.first !== node) continue;
       // This node may have to wait for someone's release, and a try must not wait behind it.
       if (this.isOpen) for (const behind of line.unsentTries) if (behind !== node) behind.waiter?.turnedAway();
@@ -78,44 +60,108 @@ export class Entrance {
     }
   }
 
-  #join(node: OwnNode): void {
-    if (node.waiter?.createTogether) node.waiter.createTogether();
-    else if (this.#queue.crowd.isTooLateToJoin(node)) node.waiter?.acquisition.abandon();
-    else node.create();
+  #advance(node: OwnNode): void {
+    const { link, directory } = this.#site;
+    const mayFound = this.#mayFound && !node.waiter?.createTogether;
+    if (isParked(node)) {
+      if (mayFound) this.#found(node);
+      else this.#make(directory, directoryOptionsOf(node));
+    } else if (this.#isHeldBack(node)) {
+      this.#onRoom ??= (): void => this.#site.apply({ kind: 'reopened' });
+      link.ephemerals.whenBelowHalf(this.#onRoom);
+    } else if (node.waiter?.createTogether) node.waiter.createTogether();
+    else if (mayFound && this.#line.sent.size === 0 && NewPaths.of(link).isLikelyNew(directory)) this.#found(node);
+    else this.#create(node);
   }
 
   /** Half of the session's budget is kept for first waiters, so that a crowd at one lock cannot block another lock. */
   #isHeldBack({ waiter }: OwnNode): boolean {
-    const { link, line } = this.#queue;
-    return (line.front !== null || line.creating > 0) && link.ephemerals.isPastHalf && !waiter?.acquisition.isTry;
+    const line = this.#line;
+    const hasWaiterAhead = line.front !== null || line.creating > 0;
+    return hasWaiterAhead && this.#site.link.ephemerals.isPastHalf && !waiter?.acquisition.isTry;
   }
 
-  #makeDirectory({ rule }: OwnNode): void {
-    const { link, directory, line } = this.#queue;
-    this.#state = 'makingDirectory';
-    // Numbers restart when a directory is made anew. Keyed names have no token of their own, so theirs must stay.
-    const options = { acl: rule.acl, isPersistent: rule.layout.key !== undefined };
-    makeDirectory(link, directory, options, (failure: Failure | null, path) => {
-      for (const node of failure ? line.inState('unsent').filter(isParked) : []) {
-        node.waiter?.failed(failure as Failure, path);
-        node.end();
-      }
-      if (this.#state === 'makingDirectory') this.#reopen('prepared');
-    });
+  #create(node: OwnNode): void {
+    const { link, directory } = this.#site;
+    const sentAt = node.waiter?.acquisition.deadline === Infinity ? null : link.host.monotonic();
+    const onReply = (failure: Failure | null, reply: { path: string; stat: Origin }): void =>
+      inOneStep(() => {
+        if (sentAt !== null) node.joinMs = link.host.monotonic() - sentAt;
+        NewPaths.of(link).learn(directory, failure?.code === 'NO_NODE');
+        if (!failure) node.created(reply.path, reply.stat.czxid);
+        else if (failure.code === 'NO_NODE') node.notCreated('missing');
+        else {
+          // A sequential name can only be taken if the counter is stuck.
+          node.waiter?.failed(failure.code === 'NODE_EXISTS' ? SEQUENCE_EXHAUSTED : failure);
+          node.end();
+        }
+      });
+    link.send(createForOrigin, node.beginCreate(), onReply, undefined, 'join');
+  }
+
+  /** A lock on a new path is granted after this one write, where a create, a directory and a create would be three. */
+  #found(node: OwnNode): void {
+    const { link, directory } = this.#site;
+    const { directory: before } = node.state as { directory: 'assumed' | 'missing' | 'made' };
+    const options = directoryOptionsOf(node);
+    this.#isBusy = true;
+    makeDirectoryWithChild(link, directory, options, node.beginCreate(), (failure, path, czxid) =>
+      inOneStep(() => {
+        const isThere = !failure || failure.code === 'NODE_EXISTS';
+        if (isThere) {
+          NewPaths.of(link).learn(directory, !failure);
+          this.#unpark();
+        }
+        this.#reopen();
+        if (!failure) {
+          node.created(path, czxid);
+          this.#site.apply({ kind: 'founded', node });
+        } else if (failure.code === 'NO_NODE') {
+          node.notCreated('missing');
+          this.#make(parentOf(directory), { ...options, persistent: 'nothing' });
+        } else {
+          // The directory may exist where we could not have made it. The plain way finds out, and gives the plain error.
+          this.#mayFound = false;
+          node.notCreated(isThere && before === 'missing' ? 'made' : before);
+        }
+      }),
+    );
+  }
+
+  /** Makes the queue's directory, or its parent. */
+  #make(path: string, options: DirectoryOptions): void {
+    const { link, directory } = this.#site;
+    this.#isBusy = true;
+    makeDirectory(link, path, options, (failure, failedAt) =>
+      inOneStep(() => {
+        for (const node of failure ? this.#parked() : []) {
+          node.waiter?.failed(failure as Failure, failedAt);
+          node.end();
+        }
+        if (path === directory) this.#unpark();
+        this.#reopen();
+      }),
+    );
+  }
+
+  #parked(): OwnNode[] {
+    return this.#line.unsent.first ? this.#line.inState('unsent').filter(isParked) : [];
   }
 
   #unpark(): void {
-    this.#state = 'open';
-    for (const node of this.#queue.line.inState('unsent').filter(isParked))
-      node.state = { kind: 'unsent', directory: 'made' };
+    for (const node of this.#parked()) node.moveTo({ kind: 'unsent', directory: 'made' });
   }
 
-  #reopen(state: 'open' | 'prepared'): void {
-    this.#state = state;
-    this.#queue.apply({ kind: 'reopened' });
+  #reopen(): void {
+    this.#isBusy = false;
+    this.#site.apply({ kind: 'reopened' });
   }
 }
 
 function isParked({ state }: OwnNode): boolean {
   return state.kind === 'unsent' && state.directory === 'missing';
+}
+
+function directoryOptionsOf({ rule }: OwnNode): DirectoryOptions {
+  return { acl: rule.acl, persistent: rule.layout.hasPersistentDirectory ? 'directory' : 'nothing' };
 }

@@ -2,22 +2,24 @@ import type { Failure } from '../../client/errors.js';
 import { entry, type MultiResult, multi } from '../../protocol/multi.js';
 import { create, exists } from '../../protocol/operations.js';
 import type { Acquisition } from '../acquisition.js';
-import { type Holder, lossFor, lossOf, type Released } from '../grant.js';
+import type { Released } from '../grant.js';
+import { type Holder, lossFor, lossOf } from '../grant.js';
 import type { RequeueReason } from '../lock-report.js';
+import { isTaken } from './join.js';
 import { SEQUENCE_EXHAUSTED } from './layouts.js';
-import { OwnNode, type Waiter } from './own-node.js';
+import type { OwnNode } from './own-node.js';
+import type { Waiter } from './place.js';
 import { Queue } from './queue.js';
 import type { Rule } from './rule.js';
-import { inOneStep, noteNews } from './step.js';
+import { inOneStep } from './step.js';
 
 /** One acquire that needs a node in each of `directories`, which are server paths. The nodes come and go together. */
 export function takeJointTurn(directories: readonly string[], rule: Rule, acquisition: Acquisition): void {
-  const isTaken = (directory: string): boolean => Queue.find(acquisition.link, directory)?.isTaken(rule) ?? false;
-  if (acquisition.isTry && directories.some(isTaken)) acquisition.decline();
+  if (acquisition.isTry && directories.some((each) => isTaken(acquisition.link, each, rule))) acquisition.decline();
   else new JointTurn(directories, rule, acquisition).start();
 }
 
-interface Place {
+interface Part {
   readonly queue: Queue;
   readonly node: OwnNode;
 }
@@ -26,10 +28,9 @@ class JointTurn implements Waiter {
   readonly acquisition: Acquisition;
   readonly #directories: readonly string[];
   readonly #rule: Rule;
-  #places: Place[] = [];
-  /** The place that last held the others up. Asking it first keeps the work linear in the number of places. */
+  #parts: Part[] = [];
+  /** The part that last held the others up. Asking it first keeps the work linear in the number of parts. */
   #laggard = 0;
-  #admitted = 0;
   /** The nodes whose directories were missing. Each must be made once, so that its directory can be swept. */
   readonly #pioneers = new WeakSet<OwnNode>();
   #holder: Holder | undefined;
@@ -42,31 +43,26 @@ class JointTurn implements Waiter {
 
   start(): void {
     this.acquisition.withdraw = (): void => this.#leave();
-    this.#admitted = 0;
-    this.#places = this.#directories.map((directory) => {
+    this.acquisition.standing = this;
+    this.#parts = this.#directories.map((directory) => {
       const queue = Queue.of(this.acquisition.link, directory);
-      return { queue, node: new OwnNode(queue, this.#rule, this) };
+      return { queue, node: queue.newNode(this.#rule, this) };
     });
     inOneStep(() => {
-      for (const { node } of this.#places) node.enter();
+      for (const { node } of this.#parts) node.enter();
     });
+  }
+
+  get isUnproven(): boolean {
+    return this.#parts.some(({ node }) => node.isUnproven);
   }
 
   createTogether(): void {
     if (!this.#isEverywhere(({ queue, node }) => queue.isNextToCreate(node))) return;
-    if (this.#places.some(({ queue, node }) => queue.crowd.isTooLateToJoin(node))) {
-      this.acquisition.abandon();
-      return;
-    }
-    const nodes = this.#places.map(({ node }) => node);
-    const ops = nodes.map((node) => {
-      const { prefix, request } = node.prepareCreate();
-      node.moveTo({ kind: 'creating', prefix });
-      return entry(create, request);
-    });
+    const nodes = this.#parts.map(({ node }) => node);
+    const ops = nodes.map((node) => entry(create, node.beginCreate()));
     const { link } = this.acquisition;
     const sentAt = link.host.monotonic();
-    for (const node of nodes) node.sentAt = sentAt;
     const onReply = (failure: Failure | null, reply: { results: MultiResult[] }): void =>
       inOneStep(() => {
         const joinMs = link.host.monotonic() - sentAt;
@@ -84,39 +80,35 @@ class JointTurn implements Waiter {
     }
     const directory = failure.index === undefined ? undefined : this.#directories[failure.index];
     // A sequential name can only be taken if the counter is stuck.
-    if (!this.#holder) this.failed(failure.code === 'NODE_EXISTS' ? SEQUENCE_EXHAUSTED : failure, directory);
-    // After a reply over the receive limit the nodes are lost, and are looked for like any others.
-    for (const node of nodes) if (node.state.kind === 'creating') node.notCreated(this.#pioneers.has(node));
+    if (nodes.some(({ waiter }) => waiter))
+      this.failed(failure.code === 'NODE_EXISTS' ? SEQUENCE_EXHAUSTED : failure, directory);
+    for (const node of nodes) {
+      if (this.#pioneers.has(node)) node.notCreated('missing');
+      else node.end();
+    }
   }
 
   /** The server names only the first. To make one that exists could be refused, where we may not write to its parent. */
   #findMissingDirectories(nodes: readonly OwnNode[]): void {
     for (const node of nodes) {
-      const { link, directory } = node.queue;
+      const { link, directory } = node.site;
       const onReply = (failure: Failure | null): void => {
         if (failure?.code === 'NO_NODE' && node.waiter) this.#pioneers.add(node);
-        node.notCreated(this.#pioneers.has(node));
+        node.notCreated(this.#pioneers.has(node) ? 'missing' : 'assumed');
       };
       link.send(exists, { path: directory, watch: false }, onReply, undefined, 'urgent');
     }
   }
 
-  /** Once one node is let in, the others follow in the same step, unless the lease runs out just then. */
   mayEnter(): boolean {
-    return this.#admitted > 0 || this.#isEverywhere(({ queue, node }) => queue.isFirst(node));
+    return this.#isEverywhere(({ queue, node }) => queue.isFirst(node));
   }
 
+  /** The queue that was the last to be ready decides for them all. */
   admitted(): void {
-    if (++this.#admitted === 1) for (const { queue } of this.#places) noteNews(queue);
-    this.reassured();
-  }
-
-  reassured(): void {
-    if (this.#holder || this.#admitted < this.#places.length) return;
-    // If the last was let in late, an earlier one may have lost its watch meanwhile. Its new watch brings us back here.
-    if (!this.#isEverywhere(({ node }) => node.isWatched) || !this.acquisition.link.lease.allowsGrant()) return;
-    const { path, czxid } = (this.#places[0] as Place).node;
-    const paths = this.#places.map(({ node }) => node.path);
+    for (const { node } of this.#parts) if (node.state.kind === 'waiting') node.moveTo({ kind: 'holding' });
+    const { path, czxid } = (this.#parts[0] as Part).node;
+    const paths = this.#parts.map(({ node }) => node.path);
     this.#holder = this.acquisition.grant(path, czxid, (released) => this.#leave(released), paths);
   }
 
@@ -141,21 +133,21 @@ class JointTurn implements Waiter {
 
   /** Each is deleted by itself, since a multi fails whole on a missing node. */
   #leave(released?: Released): void {
-    let remaining = this.#places.length;
+    let remaining = this.#parts.length;
     let firstRefusal: Failure | undefined;
     const onGone: Released = (refusal) => {
       firstRefusal ??= refusal;
       if (--remaining === 0) released?.(firstRefusal);
     };
     inOneStep(() => {
-      for (const { node } of this.#places) node.leave(onGone);
+      for (const { node } of this.#parts) node.leave(onGone);
     });
   }
 
-  #isEverywhere(holds: (place: Place) => boolean): boolean {
-    for (let asked = 0; asked < this.#places.length; asked++) {
-      if (!holds(this.#places[this.#laggard] as Place)) return false;
-      this.#laggard = (this.#laggard + 1) % this.#places.length;
+  #isEverywhere(holds: (part: Part) => boolean): boolean {
+    for (let asked = 0; asked < this.#parts.length; asked++) {
+      if (!holds(this.#parts[this.#laggard] as Part)) return false;
+      this.#laggard = (this.#laggard + 1) % this.#parts.length;
     }
     return true;
   }

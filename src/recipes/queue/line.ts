@@ -10,8 +10,8 @@ export class Line {
   readonly unsent = new Chain<OwnNode>();
   /** How many creates are in flight. */
   creating = 0;
-  /** How many nodes exist and wait. */
-  waiting = 0;
+  /** How many creates have an unknown outcome. */
+  unanswered = 0;
   /** The holders and then the waiters, in the order of their numbers. */
   readonly live = new Chain<OwnNode>();
   /** The first waiter. No later node of ours can hold before it does, so it alone is followed. */
@@ -32,8 +32,8 @@ export class Line {
 
   refile(node: OwnNode, from: NodeState['kind'] | null): void {
     const to = node.state.kind;
+    if (to === from) return;
     if (from === 'waiting') {
-      this.waiting--;
       if (this.front === node) this.front = node.next;
       if (this.tries.size > 0) this.tries.delete(node);
       if (to !== 'holding') this.live.remove(node);
@@ -41,22 +41,23 @@ export class Line {
       this.holders[node.rule.mode]--;
       this.live.remove(node);
     } else if (from === 'creating') this.creating--;
+    else if (from === 'unanswered') this.unanswered--;
     else if (from === 'unsent') {
       this.unsent.remove(node);
       if (this.unsentTries.size > 0) this.unsentTries.delete(node);
-    } else if (from === null && node.waiter && node.rule.mode !== 'lingering') this.wanted++;
+    } else if (from === null && node.rule.mode !== 'lingering') this.wanted++;
 
     if (to === 'unsent' || to === 'ended') this.sent.delete(node);
-    else if (from === 'unsent' || from === null) this.sent.add(node);
+    else if (from === 'unsent') this.sent.add(node);
 
     if (to === 'waiting') {
       // Replies come in the order of the creates, which is the order of the numbers.
       this.live.append(node);
-      this.waiting++;
       this.front ??= node;
       if (node.waiter?.acquisition.isTry) this.tries.add(node);
     } else if (to === 'holding') this.holders[node.rule.mode]++;
     else if (to === 'creating') this.creating++;
+    else if (to === 'unanswered') this.unanswered++;
     else if (to === 'unsent') this.#insertUnsent(node);
   }
 

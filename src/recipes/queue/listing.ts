@@ -23,20 +23,26 @@ export class Listing implements NameVisitor {
   size = 0;
   /** Some contender's number is negative, and other clients will sort it first. */
   isOverflowed = false;
-  /** Read only for a keyed lock, whose names come again in a new directory. A node from before it is not listed. */
+  /** Read only for a keyed lock, whose names come again in a new directory. */
   directoryCzxid: bigint | null = null;
   /** They are found by their numbers, since hashing their names would cost more than reading them. */
   readonly #contenders: Contender[] = [];
   #isSorted = true;
   readonly #matcher: NameMatcher;
   readonly #line: Line;
-  readonly #through: number | undefined;
 
-  /** With `through`, they end at that number instead. */
-  constructor(matcher: NameMatcher, line: Line, through?: number) {
+  /** What a listing would have shown at the moment when this node was made together with its directory. */
+  static ofOnly({ name, czxid }: Named & { czxid: bigint }, matcher: NameMatcher, line: Line): Listing {
+    const listing = new Listing(matcher, line);
+    const bytes = Buffer.from(name);
+    listing.visit(bytes, 0, bytes.length);
+    if (matcher.isKeyed) listing.directoryCzxid = czxid;
+    return listing;
+  }
+
+  constructor(matcher: NameMatcher, line: Line) {
     this.#matcher = matcher;
     this.#line = line;
-    this.#through = through;
   }
 
   visit(bytes: Buffer, start: number, end: number): void {
@@ -46,16 +52,16 @@ export class Listing implements NameVisitor {
     const { sequence, mayDowngrade } = this.#matcher;
     if (sequence < 0) this.isOverflowed = true;
     // Every create that went before this listing has had its reply by now.
-    else if (sequence <= (this.#through ?? this.#line.live.last?.sequence ?? -1)) {
+    else if (sequence <= (this.#line.live.last?.sequence ?? -1)) {
       const name = bytes.toString('utf8', start, end);
       this.#contenders.push({ name, sequence, isReader: role === 'reader', mayDowngrade, isOurs: false });
       this.#isSorted = this.#contenders.length === 1;
     }
   }
 
-  /** Whether the node was looked for, and is not there. */
-  lacks(node: Named): boolean {
-    return node.sequence <= (this.#through ?? -1) && !this.#find(node);
+  /** Whether the directory was made after this node, which has therefore gone, whatever the names say. */
+  postdates({ czxid }: { czxid: bigint }): boolean {
+    return this.directoryCzxid !== null && czxid < this.directoryCzxid;
   }
 
   /** Takes a node of ours out of the listing. False if it is not there. */
@@ -63,6 +69,11 @@ export class Listing implements NameVisitor {
     const contender = this.#find(node);
     if (contender) contender.isOurs = true;
     return contender !== undefined;
+  }
+
+  claimPath(path: string): void {
+    const name = path.slice(path.lastIndexOf('/') + 1);
+    if (this.#matcher.matchName(name)) this.claim({ name, sequence: this.#matcher.sequence });
   }
 
   /** The unclaimed contenders up to this number, the last one first. */

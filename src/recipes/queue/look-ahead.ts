@@ -24,7 +24,13 @@ export function lookAhead(front: OwnNode, line: Line, ahead: Ahead, lookout: Loo
   }
   // We watch the nearest two. When the further one goes, the nearer one is about to hold, and while it works we
   // make sure that all before it have gone. Its delete is then our grant, with no request in between.
-  else if (!ahead.isStale || others.length <= 2) lookout.watchNearestTwo(others);
-  else if (ahead.listingSize < SHORT_LISTING + others.length * NAMES_PER_QUESTION) lookout.callRoll(others);
-  else lookout.askAfter(others.filter(({ name }) => !lookout.vouchesFor(name)).reverse());
+  else if (ahead.isStale && others.length > 2) {
+    if (ahead.listingSize < SHORT_LISTING + others.length * NAMES_PER_QUESTION) lookout.list('urgent', false);
+    else lookout.askAfter(others.filter(({ name }) => !lookout.vouchesFor(name)).reverse());
+  } else {
+    lookout.watchNearestTwo(others);
+    // Our later nodes will need a listing, and a long one would hold up the turn that it falls in. So it is made as they
+    // join, while that turn is far off. Each covers at least twice as much as the last, which keeps them few.
+    if (others.length > 0 && ahead.isHalfKnown(front, line.live.last as OwnNode, SHORT_LISTING)) lookout.list('urgent', false);
+  }
 }

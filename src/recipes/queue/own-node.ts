@@ -1,357 +1,252 @@
-// The life of one of our lock nodes, from before its create until its delete is confirmed. It outlasts its waiter if it
-// must. A reply only changes the state and tells the queue. Apart from a plain release, the queue decides what is sent.
+// One of our lock nodes, from before its create until nobody wants it. Then it is the remover's. A reply only changes
+// the state and tells the queue, which decides what is sent.
 //
 //     unsent --> creating --> waiting --> holding
-//       ^         |    |       ^  |          |
-//       +---------+    v       |  v          v
-//       +----------- lost -----+  unwanted <-+        Any state can turn to `ended`.
-//                                  |     ^
-//                                  v     |
-//                     (checking,) deleting --> refused        A plain release goes from `holding` to `deleting`.
+//       ^         |    |       ^
+//       +---------+    v       |                      Any state can turn to `ended`.
+//       +--------- unanswered -+
 import type { Failure } from '../../client/errors.js';
-import type { Link, Priority, Sending } from '../../client/link.js';
+import type { Link } from '../../client/link.js';
 import { childOf } from '../../client/paths.js';
-import type { NodeOwner, Notice, Watch } from '../../client/watches/table.js';
+import type { NodeOwner, Notice } from '../../client/watches/table.js';
 import type { CreateRequest } from '../../protocol/bodies.js';
-import { remove } from '../../protocol/operations.js';
-import { createForOrigin, type Origin } from '../../protocol/origin.js';
-import { ANY_VERSION, CreateMode } from '../../protocol/records.js';
-import type { Acquisition } from '../acquisition.js';
+import type { Origin } from '../../protocol/origin.js';
+import { CreateMode } from '../../protocol/records.js';
 import type { Released } from '../grant.js';
-import type { RequeueReason } from '../lock-report.js';
-import { readOrigin } from '../watch-node.js';
+import { NodeWatch } from '../nodes/node-watch.js';
+import { Remover } from '../nodes/remover.js';
 import type { Linked } from './chain.js';
 import { SEQUENCE_EXHAUSTED, SEQUENCE_LIMIT } from './layouts.js';
+import type { Place, Waiter } from './place.js';
 import type { Rule } from './rule.js';
-
-/** A recipe's side of a node. */
-export interface Waiter {
-  /** The call that the node is made for. */
-  readonly acquisition: Acquisition;
-  /** Nobody blocks the node, it is known to be there, and the lease is proven. */
-  admitted(node: OwnNode): void;
-  /** For a try: somebody blocks the node. The waiter must leave. */
-  turnedAway(): void;
-  /** A holder has lost its grant. Anyone else must leave, and may join again. Null is for a create with no answer. */
-  displaced(reason: RequeueReason | null): void;
-  /** A holder has lost its grant. Anyone else must leave. */
-  failed(failure: Failure, path?: string): void;
-  /** A condition of the recipe's own, asked when nobody blocks the node. */
-  mayEnter?(): boolean;
-  /** For a recipe that sends its own create. Called while that could go out in this queue. */
-  createTogether?(): void;
-  /** The node's watch is set, or the lease is proven again. */
-  reassured?(): void;
-}
+import type { Site } from './site.js';
 
 export type NodeState =
   /** If its directory is `missing` or just `made`, it is sent even with no waiter: a childless container is never swept. */
   | { readonly kind: 'unsent'; readonly directory: 'assumed' | 'missing' | 'made' }
-  /** `lost`: the connection dropped before the reply, so the node may or may not exist. */
-  | { readonly kind: 'creating' | 'lost'; readonly prefix: string }
-  | { readonly kind: 'waiting' | 'holding' | 'checking' | 'deleting' | 'refused' | 'ended' }
-  /** A keyed name is used again if the directory is made anew. One in doubt is read before it is deleted. */
-  | { readonly kind: 'unwanted'; readonly isInDoubt: boolean; readonly priority: Priority };
+  | { readonly kind: 'creating'; readonly prefix: string }
+  /** The reply to the create never came, so the node may or may not exist. If it `mayBeLate`, it may yet come to. */
+  | { readonly kind: 'unanswered'; readonly prefix: string; readonly mayBeLate: boolean }
+  | { readonly kind: 'waiting' | 'holding' | 'ended' };
 
 export type NodeEvent =
   | { readonly kind: 'moved'; readonly node: OwnNode; readonly from: NodeState['kind'] | null }
   /** `unwatched` asks for a watch. */
   | { readonly kind: 'confirmed' | 'unwatched' | 'vanished'; readonly node: OwnNode }
-  /** The waiter has left. If it `isReleased`, the node sees to its own delete. */
-  | { readonly kind: 'abandoned'; readonly node: OwnNode; readonly waiter: Waiter; readonly isReleased: boolean };
+  | { readonly kind: 'left'; readonly node: OwnNode; readonly waiter: Waiter }
+  /** The server will not delete a node that we gave up. */
+  | { readonly kind: 'refused' };
 
-export interface NodeQueue {
-  readonly link: Link;
-  /** A server path. */
-  readonly directory: string;
-  readonly isOpen: boolean;
-  hasSuccessorOf(node: OwnNode): boolean;
-  noteRelease(node: OwnNode, waiter: Waiter): void;
-  strikeOff(node: OwnNode): void;
-  apply(event: NodeEvent): void;
-}
-
-export class OwnNode implements Linked<OwnNode>, NodeOwner {
+export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
   previous: OwnNode | null = null;
   next: OwnNode | null = null;
-  readonly queue: NodeQueue;
+  readonly site: Site<NodeEvent>;
   readonly rule: Rule;
   /** Nodes are made in this order, which is that of the calls. */
   readonly order: number;
   /** Null once it has left. */
   waiter: Waiter | null;
-  state: NodeState = { kind: 'unsent', directory: 'assumed' };
   /** These four are known once the node exists, though a czxid of zero is known only from the first read. */
   path = '';
   name = '';
   sequence = -1;
   czxid = 0n;
-  /** The server has confirmed the node on this connection, and its watch has not fired. */
-  isWatched = false;
-  /** When the create was sent, and how long it took. Measured only for a waiter with a deadline. */
-  sentAt: number | null = null;
+  /** How long the create took. Measured only for a waiter with a deadline. */
   joinMs = 0;
 
-  #watch: Watch | undefined;
-  /** The delete of a node that guarded a user's work passes nothing that the user sent. */
-  #deletePriority: Priority = 'urgent';
-  #deletion: Sending | undefined;
+  #state: NodeState = { kind: 'unsent', directory: 'assumed' };
+  #watch: NodeWatch | undefined;
+  /** Of a waiter that left before its node could be given to the remover. */
   #released: Released | undefined;
 
-  constructor(queue: NodeQueue, rule: Rule, waiter: Waiter | null) {
-    this.queue = queue;
-    this.rule = rule;
-    this.waiter = waiter;
-    this.order = waiter?.acquisition.report.id ?? 0;
+  /** Whether the node at this path, with this czxid if that is known, is in one of the client's queues. */
+  static isInLine(link: Link, path: string, czxid: bigint): boolean {
+    const owner = link.owners.get(path);
+    return owner instanceof OwnNode && (czxid === 0n || owner.czxid === czxid);
   }
 
+  constructor(site: Site<NodeEvent>, rule: Rule, waiter: Waiter) {
+    this.site = site;
+    this.rule = rule;
+    this.waiter = waiter;
+    this.order = waiter.acquisition.report.id;
+  }
+
+  get state(): NodeState {
+    return this.#state;
+  }
+
+  /** The only way in which the state changes, so the queue's books follow every change. */
+  moveTo(state: NodeState): void {
+    const from = this.#state.kind;
+    this.#state = state;
+    this.site.apply({ kind: 'moved', node: this, from });
+  }
+
+  /** A keyed name is used again if the directory is made anew. */
   get isKeyed(): boolean {
-    return this.rule.layout.key !== undefined;
+    return this.site.matcher.isKeyed;
+  }
+
+  get isWanted(): boolean {
+    return this.waiter !== null;
+  }
+
+  get isWatched(): boolean {
+    return this.#watch?.isSet === true;
   }
 
   /** Its read is in flight. */
   get isAwaitingWatch(): boolean {
-    return this.#watch !== undefined && !this.isWatched;
+    return this.#watch?.isSet === false;
+  }
+
+  get isFirstOfOurs(): boolean {
+    return this.previous === null;
+  }
+
+  get isUnproven(): boolean {
+    return this.site.isUnproven;
   }
 
   // What a recipe does.
 
   enter(): void {
-    this.queue.apply({ kind: 'moved', node: this, from: null });
+    this.site.apply({ kind: 'moved', node: this, from: null });
   }
 
-  /** Removes the node, however long that takes. Repeatable. */
+  watch(): void {
+    if (this.waiter) this.site.apply({ kind: 'unwatched', node: this });
+  }
+
   leave(released?: Released): void {
-    const { waiter, state, queue } = this;
-    if (!waiter) {
+    if (!this.waiter) {
       released?.();
       return;
     }
     this.#released = released;
-    if (state.kind === 'holding' && this.rule.mode !== 'gate' && !this.isKeyed && queue.isOpen) {
-      this.#release(waiter);
-      return;
-    }
-    if (!queue.link.isConnected) this.#settle();
-    queue.apply({ kind: 'abandoned', node: this, waiter, isReleased: false });
-    if (state.kind === 'unsent') this.#settle();
-  }
-
-  /**
-   * The delete of a held node with a name of its own needs no decision, and is never taken back. So the handoff need not
-   * wait for both it and the queue's books: a successor elsewhere needs only the delete, and one here only the books.
-   */
-  #release(waiter: Waiter): void {
-    const { queue } = this;
-    if (queue.hasSuccessorOf(this)) {
-      queue.link.postpone(
-        () => this.#sendDelete('ordinary', false),
-        () => queue.apply({ kind: 'abandoned', node: this, waiter, isReleased: true }),
-      );
-    } else {
-      this.#sendDelete('ordinary', true);
-      queue.noteRelease(this, waiter);
-    }
+    this.site.apply({ kind: 'left', node: this, waiter: this.waiter });
   }
 
   // What the queue records.
 
-  abandon(isReleased: boolean): void {
-    const { state, queue } = this;
+  /** A create that is under way has to be settled first, and one that a new directory needs still goes out. */
+  abandon(): void {
+    const state = this.#state;
     this.waiter = null;
-    if (state.kind === 'unsent' && state.directory === 'assumed') this.end();
-    else if (state.kind === 'waiting') this.#unwant(true);
-    else if (state.kind === 'holding') {
-      if (this.rule.mode !== 'gate') this.#deletePriority = 'ordinary';
-      if (isReleased) this.moveTo({ kind: 'deleting' });
-      // After a lapse the socket may hold news of the node, and so it may while a read of it is unanswered.
-      else
-        this.#unwant(this.isKeyed && (this.isAwaitingWatch || !queue.link.isConnected || !queue.link.lease.isValid()));
-    }
+    if (state.kind === 'waiting' || state.kind === 'holding') this.#discard();
+    else if (state.kind === 'unsent' && state.directory === 'assumed') this.end();
+    else if (state.kind === 'unsent' || !this.site.link.isConnected) this.#settle();
   }
 
-  markReleased(): void {
-    this.waiter = null;
-    this.#deletePriority = 'ordinary';
-    this.state = { kind: 'deleting' };
+  /** The request for a name that this node has not had before. */
+  beginCreate(): CreateRequest {
+    const { layout, identity: data, acl } = this.rule;
+    const prefix = layout.newPrefix(this.site.link.host.uuid());
+    this.moveTo({ kind: 'creating', prefix });
+    return { path: childOf(this.site.directory, prefix), data, acl, flags: CreateMode.EPHEMERAL_SEQUENTIAL };
   }
 
   created(path: string, czxid: bigint): void {
-    const { prefix } = this.state as { prefix: string };
+    const { prefix } = this.#state as { prefix: string };
     this.path = path;
-    this.name = path.slice(childOf(this.queue.directory, '').length);
+    this.name = path.slice(childOf(this.site.directory, '').length);
     this.sequence = Number.parseInt(this.name.slice(prefix.length), 10);
     this.czxid = czxid;
-    this.queue.link.owners.set(path, this);
+    this.site.link.owners.set(path, this);
     if (this.sequence < 0 || this.sequence >= SEQUENCE_LIMIT) this.waiter?.failed(SEQUENCE_EXHAUSTED);
     if (this.waiter) this.moveTo({ kind: 'waiting' });
-    else this.#unwant(false);
+    else this.#discard();
   }
 
   /** The create made nothing, and is to be sent again. */
-  notCreated(needsDirectory: boolean): void {
-    if (this.waiter || needsDirectory)
-      this.moveTo({ kind: 'unsent', directory: needsDirectory ? 'missing' : 'assumed' });
+  notCreated(directory: 'assumed' | 'missing' | 'made'): void {
+    if (this.waiter || directory !== 'assumed') this.moveTo({ kind: 'unsent', directory });
     else this.end();
   }
 
   disconnected(): void {
-    const { state, waiter } = this;
+    const state = this.#state;
     this.#watch = undefined;
-    this.isWatched = false;
     this.#settle();
-    if (state.kind === 'creating') {
-      this.moveTo({ kind: 'lost', prefix: state.prefix });
-      // A keyed name does not say which create made it, and of nodes made together some may have gone since.
-      if (this.isKeyed || waiter?.createTogether) waiter?.displaced(null);
-    } else if (!waiter && this.path !== '') this.#unwant(true);
+    if (state.kind !== 'creating') return;
+    this.moveTo({ kind: 'unanswered', prefix: state.prefix, mayBeLate: this.site.link.lease.hasTwoHops });
+    // A keyed name does not say which create made it, and of nodes made together some may have gone since.
+    if (this.isKeyed || this.waiter?.createTogether) this.waiter?.displaced(null);
   }
 
+  /** There is no node, or none that is still this one's concern. */
   end(): void {
-    if (this.state.kind === 'ended') return;
-    this.queue.link.owners.remove(this.path, this);
-    // The name may be someone else's by the time that a waiting delete goes out.
-    if (this.state.kind === 'deleting') this.#deletion?.recall();
-    if (this.#watch) this.queue.link.unwatch(this.#watch);
+    if (this.#state.kind === 'ended') return;
+    this.site.link.owners.remove(this.path, this);
+    this.#watch?.cancel();
     this.#watch = undefined;
-    this.isWatched = false;
-    const { waiter } = this;
-    if (waiter) this.queue.apply({ kind: 'abandoned', node: this, waiter, isReleased: false });
-    if (this.state.kind === 'deleting') {
-      this.state = { kind: 'ended' };
-      this.queue.strikeOff(this);
-    } else this.moveTo({ kind: 'ended' });
+    this.moveTo({ kind: 'ended' });
+    this.leave();
     this.#settle();
   }
 
-  moveTo(state: NodeState): void {
-    const from = this.state.kind;
-    this.state = state;
-    this.queue.apply({ kind: 'moved', node: this, from });
+  overheardDeletion(): void {
+    if (!this.isWatched) this.site.apply({ kind: 'vanished', node: this });
   }
 
   // What the queue decides.
 
-  /** The request for a name that this node has not had before. */
-  prepareCreate(): { prefix: string; request: CreateRequest } {
-    const { layout, identity: data, acl } = this.rule;
-    const prefix = layout.newPrefix(this.queue.link.host.uuid());
-    const path = childOf(this.queue.directory, prefix);
-    return { prefix, request: { path, data, acl, flags: CreateMode.EPHEMERAL_SEQUENTIAL } };
+  /** Reads and watches a node that exists, unless that is done or under way. */
+  ensureWatch(): void {
+    if (this.#watch || (this.#state.kind !== 'waiting' && this.#state.kind !== 'holding')) return;
+    // Urgent, because a holder must not hear late when its client is busy.
+    this.#watch = new NodeWatch(this.site.link, this.path, (notice) => this.#heard(notice));
+    this.#watch.readOrigin('urgent', (failure, stat) => this.#read(failure, stat));
   }
 
-  create(): void {
-    const { link } = this.queue;
-    const { waiter } = this;
-    const { prefix, request } = this.prepareCreate();
-    if (waiter && waiter.acquisition.deadline !== Infinity) this.sentAt = link.host.monotonic();
-    const onReply = (failure: Failure | null, reply: { path: string; stat: Origin }): void => {
-      if (this.sentAt !== null) this.joinMs = link.host.monotonic() - this.sentAt;
-      if (!failure) this.created(reply.path, reply.stat.czxid);
-      else if (failure.code === 'NO_NODE') this.notCreated(true);
-      // The reply was over the receive limit. The node is lost, and is looked for like any other.
-      else if (failure.code === 'PROTOCOL_ERROR') waiter?.acquisition.fail(failure);
-      else {
-        // A sequential name can only be taken if the counter is stuck.
-        this.waiter?.failed(failure.code === 'NODE_EXISTS' ? SEQUENCE_EXHAUSTED : failure);
-        this.end();
-      }
-    };
-    link.send(createForOrigin, request, onReply, undefined, 'join');
-    this.moveTo({ kind: 'creating', prefix });
+  #read(failure: Failure | null, stat: Origin): void {
+    if (this.#state.kind === 'ended') return;
+    if (!failure) this.czxid ||= stat.czxid;
+    if (failure && failure.code !== 'NO_NODE') this.waiter?.failed(failure, this.path);
+    else this.site.apply({ kind: !failure && stat.czxid === this.czxid ? 'confirmed' : 'vanished', node: this });
   }
 
-  /** Sends what the state calls for: the watch of a node that is wanted, or the next step in removing one that is not. */
-  step(): void {
-    const { state } = this;
-    if (state.kind === 'unwanted') {
-      if (state.isInDoubt) this.#check();
-      else this.#delete(state.priority);
-    } else if (!this.#watch && (state.kind === 'waiting' || state.kind === 'holding')) {
-      // Urgent, because a holder must not hear late when its client is busy.
-      this.#read('urgent', (failure) => {
-        if (failure) this.waiter?.failed(failure, this.path);
-        else this.queue.apply({ kind: 'confirmed', node: this });
-      });
-    }
-  }
-
-  /** `isThere` follows unless the node has gone. It gets a failure if the node is unreadable. */
-  #read(priority: Priority, isThere: (failure: Failure | null) => void): void {
-    const setsWatch = !this.#watch;
-    const onReply = (failure: Failure | null, stat: Origin): void => {
-      if (this.state.kind === 'ended') return;
-      if (!failure) this.czxid ||= stat.czxid;
-      if (failure ? failure.code === 'NO_NODE' : stat.czxid !== this.czxid) {
-        this.queue.apply({ kind: 'vanished', node: this });
-        return;
-      }
-      if (setsWatch) this.isWatched = !failure;
-      isThere(failure);
-    };
-    const notify = setsWatch ? (notice: Notice): void => this.#onChange(notice) : undefined;
-    this.#watch = readOrigin(this.queue.link, this.path, priority, onReply, notify) ?? this.#watch;
-  }
-
-  overheardDeletion(): void {
-    if (this.waiter && !this.isWatched) this.queue.apply({ kind: 'vanished', node: this });
-  }
-
-  #onChange(notice: Notice): void {
+  /** Curator asks a holder to let go by writing to its node. That spends the watch, so it is set again. */
+  #heard(notice: Notice): void {
     this.#watch = undefined;
-    this.isWatched = false;
-    if (notice !== 'deleted') {
-      // Curator asks a holder to let go by writing to its node. That spends the watch, so it is set again.
-      this.#recallUnwatchedDelete();
-      this.queue.apply({ kind: 'unwatched', node: this });
-    } else if (this.state.kind !== 'deleting') this.queue.apply({ kind: 'vanished', node: this });
-    // A keyed delete that is on its way may hit a namesake, so the node stays on the books until the reply.
-    else if (!this.isKeyed || this.#deletion?.recall()) this.end();
+    this.site.apply({ kind: notice === 'deleted' ? 'vanished' : 'unwatched', node: this });
   }
 
-  #check(): void {
-    // This read has had the wait behind the holder's last requests, so the delete need not have it again.
-    this.#read(this.#deletePriority, () => this.moveTo({ kind: 'unwanted', isInDoubt: false, priority: 'urgent' }));
-    this.moveTo({ kind: 'checking' });
-  }
-
-  #delete(priority: Priority): void {
-    this.#deletion = this.#sendDelete(priority, priority === 'ordinary' && !this.queue.hasSuccessorOf(this));
-    this.moveTo({ kind: 'deleting' });
-    this.#recallUnwatchedDelete();
-  }
-
-  /** The node's watch stays: the delete spends it, which is cheaper than removing it. */
-  #sendDelete(priority: Priority, isAwaitedElsewhere: boolean): Sending {
-    const { link } = this.queue;
-    const onReply = (failure: Failure | null): void => {
-      if (!failure || failure.code === 'NO_NODE') this.end();
-      else if (this.state.kind !== 'ended') {
-        // Refused, by an ACL for one. The node blocks everyone, so keep trying.
-        this.#settle(failure);
-        this.moveTo({ kind: 'refused' });
-        link.retryLater(() => this.state.kind === 'refused' && this.#unwant(!this.isWatched));
-      }
-    };
-    const request = { path: this.path, version: ANY_VERSION };
-    if (isAwaitedElsewhere) return link.sendAtOnce(remove, request, onReply, priority);
-    return link.send(remove, request, onReply, undefined, priority);
-  }
-
-  /** A keyed delete may wait in the backlog only under a watch, since nothing else would take it back in time. */
-  #recallUnwatchedDelete(): void {
-    if (this.isKeyed && !this.isWatched && this.state.kind === 'deleting' && this.#deletion?.recall()) {
-      this.#unwant(true);
-    }
-  }
-
-  #unwant(isInDoubt: boolean): void {
-    this.moveTo({ kind: 'unwanted', isInDoubt: isInDoubt && this.isKeyed, priority: this.#deletePriority });
-  }
-
-  #settle(refusal?: Failure): void {
+  /** The one route from a release, a timeout or an abort to the delete. */
+  #discard(): void {
+    const { site, next } = this;
+    const { link } = site;
+    const { kind } = this.#state;
+    const guardedWork = kind === 'holding' && this.rule.mode !== 'gate';
+    const isFollowedHere = next?.sequence === this.sequence + 1 && next.state.kind === 'waiting';
+    const removal = Remover.of(link).take({
+      path: this.path,
+      group: site.id,
+      czxid: this.czxid,
+      name: this.isKeyed ? (this.#mayHaveUnreadNews() ? 'doubtful' : 'vouched') : 'unique',
+      priority: guardedWork ? 'ordinary' : 'urgent',
+      // Waiters often give up in a crowd, whose deletes then share a write.
+      mayWait: !guardedWork || isFollowedHere,
+      watch: this.#watch,
+      refused: () => site.apply({ kind: 'refused' }),
+    });
     const released = this.#released;
     this.#released = undefined;
-    released?.(refusal);
+    this.#watch = undefined;
+    this.end();
+    removal.settle(released);
+  }
+
+  /** After a stall the socket may hold news of the node. Only a holder's lease shows that there was none. */
+  #mayHaveUnreadNews(): boolean {
+    const { kind } = this.#state;
+    return kind !== 'creating' && (kind !== 'holding' || this.isAwaitingWatch || !this.site.link.lease.isValid());
+  }
+
+  #settle(): void {
+    const released = this.#released;
+    this.#released = undefined;
+    released?.();
   }
 }

@@ -2,38 +2,42 @@ import type { Failure } from '../../client/errors.js';
 import type { Acquisition } from '../acquisition.js';
 import { type Holder, lossFor, lossOf } from '../grant.js';
 import type { RequeueReason } from '../lock-report.js';
-import { OwnNode, type Waiter } from './own-node.js';
-import { Queue } from './queue.js';
+import { isTaken, placeFor } from './join.js';
+import type { Place, Waiter } from './place.js';
 import type { Rule } from './rule.js';
 
 /** One acquire that needs one node, from joining the queue of `directory`, a server path, to its release. */
 export function takeTurn(directory: string, rule: Rule, acquisition: Acquisition): void {
-  const queue = Queue.of(acquisition.link, directory, rule.layout.key);
-  if (acquisition.isTry && queue.isTaken(rule)) acquisition.decline();
-  else new Turn(queue, rule, acquisition).start();
+  if (acquisition.isTry && isTaken(acquisition.link, directory, rule)) acquisition.decline();
+  else new Turn(directory, rule, acquisition).join();
 }
 
 class Turn implements Waiter {
   readonly acquisition: Acquisition;
-  #node: OwnNode;
+  readonly #directory: string;
+  readonly #rule: Rule;
+  #place!: Place;
   #holder: Holder | undefined;
 
-  constructor(queue: Queue, rule: Rule, acquisition: Acquisition) {
+  constructor(directory: string, rule: Rule, acquisition: Acquisition) {
     this.acquisition = acquisition;
-    this.#node = new OwnNode(queue, rule, this);
+    this.#directory = directory;
+    this.#rule = rule;
+    acquisition.withdraw = (): void => this.#place.leave();
   }
 
-  start(): void {
-    this.acquisition.withdraw = (): void => this.#node.leave();
-    this.#node.enter();
+  join(): void {
+    this.#place = placeFor(this, this.#directory, this.#rule);
+    this.acquisition.standing = this.#place;
+    this.#place.enter();
   }
 
-  admitted(node: OwnNode): void {
-    this.#holder = this.acquisition.grant(node.path, node.czxid, (released) => node.leave(released));
+  admitted(place: Place): void {
+    this.#holder = this.acquisition.grant(place.path, place.czxid, (released) => place.leave(released));
   }
 
   turnedAway(): void {
-    this.#node.leave(() => this.acquisition.decline());
+    this.#place.leave(() => this.acquisition.decline());
   }
 
   displaced(reason: RequeueReason | null): void {
@@ -42,10 +46,8 @@ class Turn implements Waiter {
       return;
     }
     if (reason) this.acquisition.report.requeued(reason);
-    const { queue, rule } = this.#node;
-    this.#node.leave();
-    this.#node = new OwnNode(queue, rule, this);
-    this.#node.enter();
+    this.#place.leave();
+    this.join();
   }
 
   failed(failure: Failure, path?: string): void {

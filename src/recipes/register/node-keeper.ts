@@ -3,32 +3,46 @@ import { CLOSED, type Failure, nameAwaiter, toError, type ZooKeeperError } from 
 import { boundWatch, type Link, type LinkObserver, type Sending } from '../../client/link.js';
 import { parentOf } from '../../client/paths.js';
 import type { Watch } from '../../client/watches/table.js';
-import { create2, exists, getChildren2, getEphemerals, remove, setData } from '../../protocol/operations.js';
+import { entry, type MultiEntry, multi } from '../../protocol/multi.js';
+import { create, create2, getChildren2, type Operation, setData } from '../../protocol/operations.js';
 import { type Acl, ANY_VERSION, CreateMode } from '../../protocol/records.js';
-import { sendBarrier } from '../await-lost-writes.js';
-import { makeDirectory } from '../make-directory.js';
+import { lookOutForLateCreate } from '../nodes/late-creates.js';
+import { noteLateWrite, stepsPastLateWrites } from '../nodes/late-versions.js';
+import { makeDirectory } from '../nodes/make-directory.js';
+import { NOT_EPHEMERAL } from '../nodes/node-watch.js';
+import { Remover } from '../nodes/remover.js';
 import { PerLink } from '../per-link.js';
-import { NOT_EPHEMERAL } from '../watch-node.js';
 
 /** What one call wants the node to be. */
 interface Wish {
   readonly data: Uint8Array | null;
   readonly acl: readonly Acl[];
+  readonly isOneAttempt: boolean;
   settle(outcome?: { reason: unknown }): void;
 }
 
 /** Every write leads back to `unknown`, so each one is chosen from a read that has just been answered. */
 type State =
-  | { kind: 'unknown' | 'missing' | 'ours' | 'theirs' | 'asking' | 'resting' }
+  | { kind: 'unknown' | 'missing' | 'theirs' | 'asking' | 'creating' | 'resting' }
+  | { kind: 'ours'; version: number }
   /** A write to a node that was ours when last read. */
-  | { kind: 'writing'; sending: Sending };
+  | { kind: 'writing'; version: number; sending: Sending }
+  /** The node, if there is one, is the remover's. */
+  | { kind: 'removing' };
 
+const THEIRS: Failure = {
+  code: 'NODE_EXISTS',
+  reason: 'another session has a node at this path; it is taken over once that node has gone',
+};
+const NOT_IN_TIME: Failure = { code: 'OPERATION_TIMEOUT', reason: 'the server did not answer within timeoutMs' };
 const UNKNOWN: State = { kind: 'unknown' };
 const keepers = new PerLink<NodeKeeper>();
 
 /** Brings one path in line with what its registration wants. It lasts until a node that nobody wants is gone. */
 export class NodeKeeper implements LinkObserver {
   error: ZooKeeperError | null = null;
+  /** The latest read on this connection showed the node to be ours, and its watch has not fired. */
+  isRegistered = false;
   readonly #link: Link;
   readonly #path: string;
   readonly #watch: Watch;
@@ -41,7 +55,10 @@ export class NodeKeeper implements LinkObserver {
   #stored: Wish | null = null;
   /** The ACL that the node has if it is ours, or null if this keeper did not make it. */
   #storedAcl: readonly Acl[] | null = null;
-  readonly #drops: ((refusal?: Promise<never>) => void)[] = [];
+  /** The call of `drop` that waits for the node to be given to the remover. */
+  #dropped: ((refusal?: Failure) => void) | undefined;
+  /** A create went unanswered on a connection whose writes can arrive late, and no read has shown its node. */
+  #mayCreateBeLate = false;
 
   static of(link: Link, path: string): NodeKeeper {
     return keepers.get(link, path) ?? new NodeKeeper(link, path);
@@ -51,6 +68,7 @@ export class NodeKeeper implements LinkObserver {
     this.#link = link;
     this.#path = path;
     this.#watch = boundWatch('children', path, () => {
+      this.isRegistered = false;
       // A write that was meant for the old node must not meet the next one.
       if (this.#state.kind === 'writing' && this.#state.sending.recall()) this.#enter(UNKNOWN);
       else this.#lookAgain();
@@ -62,19 +80,30 @@ export class NodeKeeper implements LinkObserver {
     return this.#wish !== null;
   }
 
-  keep(data: Uint8Array | null, acl: readonly Acl[], signal: AbortSignal | undefined): Promise<void> {
+  /** With a `timeoutMs` of zero, it waits for the server but not for another session's node. */
+  keep(
+    data: Uint8Array | null,
+    acl: readonly Acl[],
+    signal: AbortSignal | undefined,
+    timeoutMs = Infinity,
+  ): Promise<void> {
+    const link = this.#link;
     return new Promise<void>((resolve, reject) => {
       const settle: Wish['settle'] = (outcome) => {
         stopListening();
+        timer?.cancel();
         if (outcome) reject(outcome.reason);
         else resolve();
       };
-      const wish = { data, acl, settle };
-      const withdraw = (): void => {
-        this.#reject(wish, signal?.reason);
+      const wish = { data, acl, isOneAttempt: timeoutMs === 0, settle };
+      const withdraw = (reason: unknown): void => {
+        this.#reject(wish, reason);
         this.#lookAgain();
       };
-      const stopListening = signal ? onAbort(signal, withdraw) : ignore;
+      const timeOut = (): void =>
+        withdraw(link.isConnected ? (this.error ?? this.#errorOf(NOT_IN_TIME)) : this.#errorOf(link.whyNotConnected()));
+      const stopListening = signal ? onAbort(signal, () => withdraw(signal.reason)) : ignore;
+      const timer = timeoutMs === Infinity ? undefined : link.host.setTimer(timeOut, timeoutMs || link.timeoutMs);
       this.#pending.push(wish);
       this.#lookAgain();
     }).catch(nameAwaiter(signal));
@@ -83,28 +112,34 @@ export class NodeKeeper implements LinkObserver {
   drop(): Promise<void> {
     this.#abandon({ ...CLOSED, reason: 'the registration is closed' });
     if (!this.#link.isConnected) return Promise.resolve();
-    return new Promise((resolve) => {
-      this.#drops.push(resolve);
+    return new Promise((resolve, reject) => {
+      this.#dropped = (refusal): void => (refusal ? reject(this.#errorOf(refusal)) : resolve());
       this.#lookAgain();
     });
   }
 
   connected(): void {
-    sendBarrier(this.#link, this.#path);
-    this.#enter(UNKNOWN);
+    this.#lookAgain();
   }
 
   disconnected(): void {
-    this.#state = UNKNOWN;
-    this.#settleDrops();
+    const state = this.#state;
+    if (state.kind === 'writing') noteLateWrite(this.#link, { path: this.#path, version: state.version });
+    if (state.kind === 'creating') this.#mayCreateBeLate ||= this.#link.lease.hasTwoHops;
+    if (state.kind !== 'removing') this.#state = UNKNOWN;
+    this.isRegistered = false;
+    this.#takeDrop()?.();
   }
 
-  /** Nothing to note: the next read compares the node's owner with the new session. */
-  expired(): void {}
+  /** The next read compares the node's owner with the new session. */
+  expired(): void {
+    this.#mayCreateBeLate = false;
+  }
 
   closed(failure: Failure): void {
+    this.isRegistered = false;
     this.#abandon(failure);
-    this.#settleDrops();
+    this.#takeDrop()?.();
   }
 
   get #wish(): Wish | null {
@@ -113,114 +148,130 @@ export class NodeKeeper implements LinkObserver {
 
   /** After a stall, news of the node may lie unread in the socket. So a call never writes on an earlier read. */
   #lookAgain(): void {
-    if (this.#state.kind !== 'asking' && this.#state.kind !== 'writing') this.#enter(UNKNOWN);
+    const { kind } = this.#state;
+    if (kind !== 'asking' && kind !== 'creating' && kind !== 'writing' && kind !== 'removing') this.#enter(UNKNOWN);
   }
 
   #enter(state: State): void {
     this.#state = state;
     if (!this.#link.isConnected) return;
-    const { kind } = state;
-    if (kind === 'unknown') this.#read();
-    if (kind === 'ours') this.#tend();
-    if (kind !== 'missing' && kind !== 'theirs') return;
-
-    this.#settleDrops();
     const wish = this.#wish;
-    if (!wish) this.#retire();
-    else if (kind === 'missing') this.#create(wish);
-    else this.error = null;
+    if (state.kind === 'ours') this.#mayCreateBeLate = false;
+    else if (this.#mayCreateBeLate && (state.kind !== 'unknown' || !wish)) this.#lookOutForCreate();
+    // Another ACL means that the node is left from an earlier registration.
+    if (!wish || this.#dropped || (state.kind === 'ours' && wish.acl !== (this.#storedAcl ?? wish.acl))) this.#remove();
+    else if (state.kind === 'unknown') this.#read();
+    else if (state.kind === 'missing') this.#create(wish);
+    else if (state.kind === 'ours') this.#tend(wish, state.version);
+    else {
+      this.error = this.#errorOf(THEIRS);
+      if (wish.isOneAttempt && wish !== this.#fulfilled) this.#refused(wish, THEIRS, this.#path);
+    }
   }
 
-  #tend(): void {
-    const wish = this.#wish;
-    // Another ACL means that the node is left from an earlier registration.
-    if (!wish || wish.acl !== (this.#storedAcl ?? wish.acl)) {
-      this.#delete();
-      return;
-    }
+  #tend(wish: Wish, version: number): void {
     this.error = null;
-    this.#settleDrops();
     for (const met of this.#pending.splice(0, this.#pending.indexOf(this.#stored as Wish) + 1)) {
       this.#fulfilled = met;
       met.settle();
     }
-    if (this.#stored !== wish) this.#write(wish);
-  }
-
-  /** A node that was in the way is not listed again: a listing over the receive limit costs the connection. */
-  #read(): void {
-    this.#state = { kind: 'asking' };
-    if (!this.error) this.#list();
-    else {
-      this.#link.send(exists, { path: this.#path, watch: false }, (failure, node) => {
-        if (!failure && node.stat.ephemeralOwner === 0n) this.#obstructed(NOT_EPHEMERAL);
-        else this.#list();
-      });
-    }
+    if (this.#stored !== wish) this.#write(wish, version);
   }
 
   /** An ephemeral node has no children, so this reply is a Stat of fixed size, and its watch fires only on a delete. */
-  #list(): void {
+  #read(): void {
+    this.#state = { kind: 'asking' };
     this.#link.send(
       getChildren2,
       { path: this.#path, watch: true },
       (failure, node) => {
+        this.isRegistered = !failure && node.stat.ephemeralOwner === this.#link.sessionId;
         if (failure?.code === 'NO_NODE') this.#enter({ kind: 'missing' });
-        else if (isOverLimit(failure)) this.error = this.#errorOf(failure as Failure);
-        else if (failure) this.#obstructed(failure);
+        else if (failure) this.#obstructed(failure.code === 'PROTOCOL_ERROR' ? NOT_EPHEMERAL : failure);
         else if (node.stat.ephemeralOwner === 0n) this.#obstructed(NOT_EPHEMERAL);
-        else this.#enter({ kind: node.stat.ephemeralOwner === this.#link.sessionId ? 'ours' : 'theirs' });
+        else this.#enter(this.isRegistered ? { kind: 'ours', version: node.stat.version } : { kind: 'theirs' });
       },
       this.#watch,
     );
   }
 
+  /** Parents are persistent, because another library's watch on one would not outlast a sweep. */
   #create(wish: Wish): void {
-    this.#state = { kind: 'asking' };
+    const [link, path] = [this.#link, this.#path];
+    this.#state = { kind: 'creating' };
     // Noted before the reply, which may be lost.
     this.#stored = wish;
     this.#storedAcl = wish.acl;
-    const request = { path: this.#path, data: wish.data, acl: wish.acl, flags: CreateMode.EPHEMERAL };
-    const done = (failure: Failure | null, path: string = this.#path): void => {
-      if (isOverLimit(failure)) return;
-      if (failure && failure.code !== 'NODE_EXISTS') this.#refused(wish, failure, path);
+    const done = (failure: Failure | null, failedAt: string = path): void => {
+      if (failure && failure.code !== 'NODE_EXISTS') this.#refused(wish, failure, failedAt);
       else this.#enter(UNKNOWN);
     };
-    // The node is made even if nobody wants it any more, since a container that never had a child is never swept.
-    const onParent = (failure: Failure | null, path?: string): void =>
-      failure || this.#wish ? done(failure, path) : this.#create(wish);
-    this.#link.send(create2, request, (failure) => {
-      if (failure && !isOverLimit(failure)) this.#stored = this.#storedAcl = null;
+    const request = { path, data: wish.data, acl: wish.acl, flags: CreateMode.EPHEMERAL };
+    const steps = stepsPastLateWrites(link, path, 0, wish.data);
+    this.#send(steps.length > 0 ? create : create2, request, steps, (failure) => {
+      if (failure) this.#stored = this.#storedAcl = null;
       if (failure?.code !== 'NO_NODE') done(failure);
-      else makeDirectory(this.#link, parentOf(this.#path), { acl: wish.acl, isPersistent: false }, onParent);
+      else {
+        this.#state = { kind: 'asking' };
+        makeDirectory(link, parentOf(path), { acl: wish.acl, persistent: 'directory and ancestors' }, done);
+      }
     });
   }
 
-  #write(wish: Wish): void {
+  #write(wish: Wish, current: number): void {
+    const [link, path] = [this.#link, this.#path];
     const before = this.#stored;
     this.#stored = null;
-    const sending = this.#link.send(setData, { path: this.#path, data: wish.data, version: ANY_VERSION }, (failure) => {
-      if (isOverLimit(failure)) return;
-      this.#stored = failure ? before : wish;
-      if (failure && failure.code !== 'NO_NODE') this.#refused(wish, failure, this.#path);
+    const version = link.lease.hasTwoHops ? current : ANY_VERSION;
+    const steps = stepsPastLateWrites(link, path, current + 1, wish.data);
+    const sending = this.#send(setData, { path, data: wish.data, version }, steps, (failure) => {
+      const isOvertaken = failure?.code === 'NO_NODE' || failure?.code === 'BAD_VERSION';
+      if (!isOvertaken) this.#stored = failure ? before : wish;
+      if (failure && !isOvertaken) this.#refused(wish, failure, path);
       else this.#enter(UNKNOWN);
     });
-    this.#state = { kind: 'writing', sending };
+    this.#state = { kind: 'writing', version, sending };
   }
 
-  #delete(): void {
-    const sending = this.#link.send(remove, { path: this.#path, version: ANY_VERSION }, (failure) => {
-      if (isOverLimit(failure)) return;
-      if (!failure || failure.code === 'NO_NODE') {
-        this.#enter({ kind: 'missing' });
-        return;
-      }
-      const error = this.#errorOf(failure);
-      for (const resolve of this.#drops.splice(0)) resolve(Promise.reject(error));
-      this.#rejectAll(error);
-      this.#rest(error);
+  /** Sends a write, in one transaction with any `steps`. */
+  #send<Request>(
+    op: Operation<Request, unknown>,
+    request: Request,
+    steps: MultiEntry[],
+    done: (failure: Failure | null) => void,
+  ): Sending {
+    if (steps.length === 0) return this.#link.send(op, request, done);
+    return this.#link.send(multi, { ops: [entry(op, request), ...steps] }, done);
+  }
+
+  #remove(): void {
+    const path = this.#path;
+    this.isRegistered = false;
+    const removal = Remover.of(this.#link).take({
+      path,
+      group: `${path}\n`,
+      czxid: 0n,
+      name: 'doubtful',
+      priority: 'ordinary',
+      refused: (failure) => this.#rejectAll(this.#errorOf(failure)),
+      gone: () => {
+        this.#stored = this.#storedAcl = null;
+        this.#takeDrop()?.();
+        if (this.isWanted) this.#enter(UNKNOWN);
+        else this.#retire();
+      },
     });
-    this.#state = { kind: 'writing', sending };
+    this.#state = { kind: 'removing' };
+    removal.settle(this.#takeDrop());
+  }
+
+  /** A keeper takes any node of this session at its path for its own, so only a node that has no keeper is a stray. */
+  #lookOutForCreate(): void {
+    const [link, path] = [this.#link, this.#path];
+    this.#mayCreateBeLate = false;
+    lookOutForLateCreate(link, parentOf(path), path.slice(path.lastIndexOf('/') + 1), (found) => {
+      if (found.path === path && !keepers.get(link, path)) new NodeKeeper(link, path).#enter(UNKNOWN);
+    });
   }
 
   /** A call that is refused just fails. A node that is refused its return keeps asking. */
@@ -238,26 +289,7 @@ export class NodeKeeper implements LinkObserver {
     this.error = this.#errorOf(failure);
     this.#rejectAll(this.error);
     if (this.isWanted) this.#rest();
-    else if (failure.code === 'NO_AUTH') this.#askIfOurs();
-    else this.#retire();
-  }
-
-  /** It may be, if its ACL locks us out. Older servers answer `exists` without READ; the others have `getEphemerals`. */
-  #askIfOurs(): void {
-    const path = this.#path;
-    const done = (isOurs: boolean): void => {
-      if (this.isWanted) this.#enter(UNKNOWN);
-      else if (isOurs) this.#delete();
-      else this.#retire();
-    };
-    this.#link.send(exists, { path, watch: false }, (failure, node) => {
-      if (failure?.code !== 'NO_AUTH') done(!failure && node.stat.ephemeralOwner === this.#link.sessionId);
-      else {
-        this.#link.send(getEphemerals, { prefixPath: path }, (refusal, own) =>
-          done(!refusal && own.ephemerals.includes(path)),
-        );
-      }
-    });
+    else this.#remove();
   }
 
   #rest(error: ZooKeeperError | null = this.error): void {
@@ -290,18 +322,14 @@ export class NodeKeeper implements LinkObserver {
     );
   }
 
-  #settleDrops(): void {
-    for (const resolve of this.#drops.splice(0)) resolve();
+  #takeDrop(): ((refusal?: Failure) => void) | undefined {
+    const dropped = this.#dropped;
+    this.#dropped = undefined;
+    return dropped;
   }
 
   #retire(): void {
-    this.#settleDrops();
     this.#link.unwatch(this.#watch);
     keepers.remove(this.#link, this.#path, this);
   }
-}
-
-/** Such a reply costs the connection, and counts as lost. A write is not repeated unless the next read calls for it. */
-function isOverLimit(failure: Failure | null): boolean {
-  return failure?.code === 'PROTOCOL_ERROR';
 }

@@ -1,4 +1,11 @@
-import { type CallOptions, checkAcl, checkOptions, type Data, toBytes } from '../../client/api/arguments.js';
+import {
+  type CallOptions,
+  checkAcl,
+  checkOptions,
+  checkTimeout,
+  type Data,
+  toBytes,
+} from '../../client/api/arguments.js';
 import type { ZooKeeper } from '../../client/api/zookeeper.js';
 import { CLOSED, toError, ZooKeeperError } from '../../client/errors.js';
 import { linkOf } from '../../client/link.js';
@@ -8,12 +15,20 @@ import { NodeKeeper } from './node-keeper.js';
 export interface RegisterOptions extends CallOptions {
   /** For the node and any parents that are made. It must let this client read the node. */
   acl?: readonly Acl[];
+  /**
+   * Bounds the first wait, which then fails with its cause: NODE_EXISTS if another session has the path. Zero does not
+   * wait for that session. By default there is no end.
+   */
+  timeoutMs?: number;
 }
 
 /** An ephemeral node that comes back. It ends with `close()`, or with its client. */
 export interface Registration extends AsyncDisposable {
+  /** The path of the node. */
   readonly path: string;
-  /** Why the server refuses to have the node back, for as long as it does. It is asked again every second. */
+  /** Whether this session is known to have the node. False in an outage, and until a node that has gone is back. */
+  readonly isRegistered: boolean;
+  /** Why the node cannot come back, for as long as that lasts: NODE_EXISTS while another session has the path. */
   readonly error: ZooKeeperError | null;
   /** Resolves once the node holds this data, or that of a later call. If it rejects, the former data stands. */
   update(data: Data, options?: CallOptions): Promise<void>;
@@ -23,7 +38,7 @@ export interface Registration extends AsyncDisposable {
 
 /**
  * Keeps an ephemeral node at the path, and resolves once this session has it. Another session's node is waited out.
- * The signal ends only that first wait.
+ * The signal and the timeout end only that first wait.
  */
 export async function register(
   zk: ZooKeeper,
@@ -31,25 +46,31 @@ export async function register(
   data: Data = null,
   options?: RegisterOptions,
 ): Promise<Registration> {
-  checkOptions(options, ['acl', 'signal']);
+  checkOptions(options, ['acl', 'signal', 'timeoutMs']);
   const link = linkOf(zk);
   const serverPath = link.chroot.resolve(path);
   if (path === '/') throw new ZooKeeperError('INVALID_PATH', 'register needs a node of its own, not "/"', { path });
   const acl = checkAcl(options?.acl);
+  const timeoutMs = options?.timeoutMs === undefined ? Infinity : checkTimeout('timeoutMs', options.timeoutMs);
   const first = copyOf(data);
   options?.signal?.throwIfAborted();
   if (link.closedBy) throw toError(link.closedBy, 'register', path);
+  if (link.isReadOnly)
+    throw toError({ code: 'NOT_READ_ONLY', reason: 'a readOnly client owns no node' }, 'register', path);
   const keeper = NodeKeeper.of(link, serverPath);
   if (keeper.isWanted) {
     const reason = 'this client has already registered it; update or close that registration';
     throw toError({ code: 'NODE_EXISTS', reason }, 'register', path);
   }
-  await keeper.keep(first, acl, options?.signal);
+  await keeper.keep(first, acl, options?.signal, timeoutMs);
 
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => (closing ??= keeper.drop());
   return {
     path,
+    get isRegistered(): boolean {
+      return !closing && keeper.isRegistered;
+    },
     get error(): ZooKeeperError | null {
       return closing ? null : keeper.error;
     },

@@ -9,46 +9,54 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     "notice === 'deleted' ?",
     'true ?',
   ]),
-  'no-barrier': mutant('looks for a lost create on a server that may not have it yet', 'recipes/queue/entrance', [
-    'sendBarrier(link, directory);',
-    ';',
+  'unconfirmed-grant': mutant('grants a waiter before its own node is confirmed', 'recipes/queue/queue', [
+    'if (!front.isWatched && !this.#isJustListed) return false;',
+    '',
   ]),
   'no-downgrade': mutant('does not list again when a Curator writer goes', 'recipes/queue/ahead', [
     'if (other.mayDowngrade) this.forget();',
     '',
   ]),
   'spent-watch': mutant('does not watch its node again after someone has written to it', 'recipes/queue/own-node', [
-    "this.queue.apply({ kind: 'unwatched', node: this });",
-    'this.#watch = { isCancelled: true }; this.isWatched = true;',
+    "this.site.apply({ kind: notice === 'deleted' ? 'vanished' : 'unwatched', node: this });",
+    "if (notice === 'deleted') this.site.apply({ kind: 'vanished', node: this }); else this.#watch = { isSet: true, cancel() {} };",
   ]),
-  'blind-delete': mutant(
-    "deletes a keyed name that may be someone else's by now",
-    'recipes/queue/own-node',
-    ['isInDoubt: isInDoubt && this.isKeyed', 'isInDoubt: false'],
-    ['#recallUnwatchedDelete(): void {', '#recallUnwatchedDelete(): void { return;'],
-  ),
-  'namesake-listed': mutant('takes a name in a new directory for its own keyed node', 'recipes/queue/queue', [
-    'directoryCzxid !== null &&',
+  'blind-delete': mutant("deletes a keyed name that may be someone else's by now", 'recipes/queue/own-node', [
+    'name: this.isKeyed ?',
+    'name: false ?',
+  ]),
+  'namesake-listed': mutant('takes a name in a new directory for its own keyed node', 'recipes/queue/listing', [
+    'this.directoryCzxid !== null &&',
     'false &&',
   ]),
   'hasty-release': mutant("lets a release pass the holder's own writes", 'recipes/queue/own-node', [
-    'isAwaitedElsewhere: boolean): Sending {',
-    "isAwaitedElsewhere: boolean): Sending { priority = 'urgent';",
-  ]),
-  'short-roll-call': mutant('takes the nearest node for gone when it lists the queue again', 'recipes/queue/listing', [
-    'sequence <= (this.#through ?? this.#line',
-    'sequence !== this.#through && sequence <= (this.#through ?? this.#line',
+    "guardedWork ? 'ordinary' : 'urgent'",
+    "'urgent'",
   ]),
   'endless-questions': mutant('never sees the end of its questions about the nodes ahead', 'recipes/queue/lookout', [
     '--this.#unanswered === 0',
     'false',
   ]),
-  'known-by-name': mutant(
-    'overlooks a lost keyed create that has the name of a former node',
-    'recipes/queue/lost-creates',
+  'removes-wanted-node': mutant(
+    'takes a keyed node that it wants for that of a lost create',
+    'recipes/queue/unanswered',
+    [' || OwnNode.isInLine(link, path, czxid)', ''],
+  ),
+  'ignores-late-create': mutant('does not look out for a create that can arrive late', 'recipes/nodes/late-creates', [
+    'this.#byPrefix.get(node.prefix)?.(node);',
+    ';',
+  ]),
+  'ignores-late-write': mutant(
+    'lets a node have the version that a late write carries',
+    'recipes/nodes/late-versions',
+    ['versions?.has(at)', 'false'],
+  ),
+  'founds-in-old-directory': mutant(
+    'takes itself for alone in a directory that was there before',
+    'recipes/queue/entrance',
     [
-      'if (matcher.matchName(name) === null) return [];',
-      'if (matcher.matchName(name) === null || [...line.sent].some((own) => own.name === name)) return [];',
+      'if (!failure) node.created(reply.path, reply.stat.czxid);',
+      "if (!failure) { node.created(reply.path, reply.stat.czxid); this.#site.apply({ kind: 'founded', node }); }",
     ],
   ),
   'try-held-back': mutant('lets a tryAcquire wait for room in the session', 'recipes/queue/entrance', [
@@ -64,7 +72,7 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'const error = this.#declinesWithNull ? undefined : this.#timeoutError(); this.report.failed = () => {};',
   ]),
   'no-crowd-limit': mutant("lets one lock's waiters fill the session's budget", 'recipes/queue/entrance', [
-    '&& link.ephemerals.isPastHalf',
+    '&& this.#site.link.ephemerals.isPastHalf',
     '&& false',
   ]),
   'never-steps-aside': mutant('blocks a free lock while it is too busy to prove its lease', 'recipes/queue/queue', [
@@ -72,33 +80,21 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'undefined',
   ]),
   'keeps-hopeless': mutant('hands the lock to waiters that are about to give up', 'recipes/queue/queue', [
-    'this.crowd.firstTimedOut(node, waiter.acquisition);',
+    'shedHopeless(line, node);',
     ';',
   ]),
   'crowd-without-nodes': mutant(
     'overlooks a crowd that waits for room in the session',
-    'recipes/queue/crowd',
+    'recipes/queue/shedding',
     ['line.front ?? line.unsent.first', 'line.front'],
     ['line.unsent.last ?? line.live.last', 'line.live.last'],
-    ['while (this.#isHopeless(line.unsent.first))', 'while (false)'],
+    ['while (isHopeless(line.unsent.first))', 'while (false)'],
   ),
-  'holds-back-for-ever': mutant("holds a crowd back though the wait is other clients' doing", 'recipes/queue/crowd', [
-    'this.#limit === 1 && this.#placesTaken() === 0',
-    'false',
-  ]),
-  'drops-backlog': mutant('drops callers for a later one though the lock is free', 'recipes/queue/crowd', [
-    'this.#slowAt < call.deadline - call.timeoutMs',
-    'false',
-  ]),
-  'blames-late-joiner': mutant(
-    'narrows the way for a crowd when a caller that joined late times out',
-    'recipes/queue/crowd',
-    ['!hasJoinedLate(call, timedOut)', 'true'],
+  'linger-drops-lost-node': mutant(
+    'gives up the node of a lost turn that is still at work',
+    'recipes/linger/lingerer',
+    ['if (tenure.turn && tenure.node.isWanted) return;', ''],
   ),
-  'one-at-a-time': mutant('never widens the way for a crowd that is served just in time', 'recipes/queue/crowd', [
-    'this.#limit += 1 / this.#limit',
-    '',
-  ]),
   'linger-ignores-rival': mutant('keeps an idle node although someone waits', 'recipes/linger/lingerer', [
     'if (tenure.hasRival) this.#letGo(tenure);',
     'if (false) this.#letGo(tenure);',
@@ -128,14 +124,5 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'grants a MultiLock that is first in only one of its queues',
     'recipes/queue/joint-turn',
     ['mayEnter(): boolean {', 'mayEnter(): boolean { return true;'],
-    ['this.#admitted < this.#places.length', 'this.#admitted < 1'],
   ),
-  'nested-together': mutant('lets nested calls of one parent hold side by side', 'recipes/reentry', [
-    'else if (this.nested) return;',
-    '',
-  ]),
-  'stray-enters': mutant('lets a call enter after the outer callback has ended', 'recipes/reentry', [
-    'isOpen && node.link === link',
-    'node.link === link',
-  ]),
 };

@@ -1,9 +1,9 @@
-import { ignore } from '../client/callbacks.js';
-import type { Failure } from '../client/errors.js';
-import type { Link, LinkObserver } from '../client/link.js';
+import { ignore } from '../../client/callbacks.js';
+import type { Link, LinkObserver } from '../../client/link.js';
 
 /** One or two lost requests may be the network's doing. */
 const MAX_HANG_UPS = 3;
+const byLink = new WeakMap<Link, ContainerSupport>();
 
 /**
  * Learns whether a client's servers can make container nodes. One that cannot may just hang up, as ClickHouse Keeper
@@ -17,8 +17,13 @@ export class ContainerSupport implements LinkObserver {
   /** Counts hang-ups until there is a verdict, which is final. */
   #state: number | 'supported' | 'unsupported' = 0;
 
-  constructor(link: Link) {
+  static of(link: Link): ContainerSupport {
+    return byLink.get(link) ?? new ContainerSupport(link);
+  }
+
+  private constructor(link: Link) {
     this.#link = link;
+    byLink.set(link, this);
   }
 
   get isRuledOut(): boolean {
@@ -29,10 +34,11 @@ export class ContainerSupport implements LinkObserver {
     if (typeof this.#state === 'number' && this.#link.isConnected) this.#link.observe(this);
   }
 
-  answered(failure: Failure | null): void {
+  /** Undefined for an answer that does not tell. */
+  answered(isSupported: boolean | undefined): void {
     if (typeof this.#state !== 'number') return;
     this.#link.unobserve(this);
-    this.#state = failure?.code === 'UNIMPLEMENTED' ? 'unsupported' : 'supported';
+    if (isSupported !== undefined) this.#state = isSupported ? 'supported' : 'unsupported';
   }
 
   disconnected(): void {

@@ -1,0 +1,214 @@
+// The end of one ephemeral node that nobody wants.
+//
+//     (a name that can return)  reading --> deleting --> gone
+//                                 ^  ^       |   |
+//                                 |  +-------+   v          A unique name is deleted without a read.
+//                                 +---------- pausing       An outage leads back to the start.
+//
+// ZooKeeper cannot make a delete depend on who made the node. So a name that someone else can be given later is read
+// first, and while its delete waits for room, any news of the node takes the delete back.
+import type { Failure } from '../../client/errors.js';
+import type { Link, Priority, Sending } from '../../client/link.js';
+import type { Notice } from '../../client/watches/table.js';
+import { entry, multi } from '../../protocol/multi.js';
+import { exists, getChildren2, getEphemerals, remove } from '../../protocol/operations.js';
+import { ANY_VERSION, type Stat } from '../../protocol/records.js';
+import type { Released } from '../grant.js';
+import { noteLateWrite } from './late-versions.js';
+import { NodeWatch } from './node-watch.js';
+
+export interface Unwanted {
+  /** A server path. */
+  readonly path: string;
+  /** The removals of one lock share this. */
+  readonly group: string;
+  /** Zero if it is not known. Then any node of this session at the path is meant. */
+  readonly czxid: bigint;
+  /** `vouched` and `doubtful` names can return. Nothing has hinted that a `vouched` one has changed hands. */
+  readonly name: 'unique' | 'vouched' | 'doubtful';
+  /** An OwnerLock's second node, for a `doubtful` name. Either may outlive the other. */
+  readonly marker?: string;
+  /** `ordinary` for a node that guarded a user's work, whose removal must pass nothing that the user sent. */
+  readonly priority: Priority;
+  /** The delete may share a later write to the socket. Otherwise someone elsewhere is taken to wait for it. */
+  readonly mayWait?: boolean;
+  /** The delete spends it, which is cheaper than removing it. */
+  readonly watch?: NodeWatch | undefined;
+  /** Called for each refusal, by an ACL for one. */
+  readonly refused?: (failure: Failure) => void;
+  readonly gone?: () => void;
+}
+
+interface Target {
+  readonly path: string;
+  readonly version: number;
+}
+
+type Step =
+  | { readonly kind: 'offline' | 'reading' | 'pausing' | 'gone' }
+  | { readonly kind: 'deleting'; readonly first: Target; readonly sending: Sending };
+
+const OFFLINE: Step = { kind: 'offline' };
+const GONE: Step = { kind: 'gone' };
+
+export class Removal {
+  readonly node: Unwanted;
+  /** The server has refused its delete, so it blocks this client as it blocks everyone. */
+  wasRefused = false;
+  readonly #link: Link;
+  readonly #ended: (removal: Removal) => void;
+  #step: Step = OFFLINE;
+  #watch: NodeWatch | undefined;
+  #released: Released | undefined;
+
+  constructor(link: Link, node: Unwanted, ended: (removal: Removal) => void) {
+    this.#link = link;
+    this.node = node;
+    this.#ended = ended;
+    this.#watch = node.watch;
+    if (node.watch) node.watch.notify = this.#heard;
+  }
+
+  /** A delete is on its way. If the name has changed hands, it will hit the new node. */
+  get isDeleting(): boolean {
+    return this.#step.kind === 'deleting';
+  }
+
+  /** Has `released` called once the node is gone, or cannot be removed for now. */
+  settle(released: Released | undefined): void {
+    if (this.#step.kind === 'gone' || !this.#link.isConnected) released?.();
+    else this.#released = released;
+  }
+
+  start(): void {
+    if (!this.#link.isConnected) return;
+    const { name, path, priority } = this.node;
+    if (name === 'doubtful') this.#read();
+    else this.#delete([{ path, version: ANY_VERSION }], priority);
+  }
+
+  /** Another observer of the link may have heard first, and started this on the new connection. */
+  connected(): void {
+    if (this.#step === OFFLINE) this.#resume();
+  }
+
+  disconnected(): void {
+    if (this.#step.kind === 'deleting') noteLateWrite(this.#link, this.#step.first);
+    this.#step = OFFLINE;
+    this.#watch = undefined;
+    this.#tellCaller();
+  }
+
+  end(): void {
+    this.#step = GONE;
+    this.#watch?.cancel();
+    this.#ended(this);
+    this.#tellCaller();
+    this.node.gone?.();
+  }
+
+  /** After an outage or a refusal. By now, a name that can return may have. */
+  #resume(): void {
+    if (this.node.name === 'unique') this.start();
+    else this.#read();
+  }
+
+  /** The marker is read first. If it is there, the node cannot be made anew behind it by a create that is late. */
+  #read(): void {
+    const link = this.#link;
+    const { path, marker, priority } = this.node;
+    const reading: Step = { kind: 'reading' };
+    this.#step = reading;
+    let { czxid } = this.node;
+    const targets: Target[] = [];
+    const found = (target: string, stat?: Stat): void => {
+      // A version is a guard against this very delete arriving late, and one in a transaction is enough.
+      const isGuard = stat && targets.length === 0 && link.lease.hasTwoHops;
+      targets.push({ path: target, version: isGuard ? stat.version : ANY_VERSION });
+    };
+    if (marker) {
+      const onMarker = (failure: Failure | null, reply: { stat: Stat }): void => {
+        if (!failure) czxid ||= reply.stat.czxid;
+        if (failure ? failure.code !== 'NO_NODE' : reply.stat.czxid === czxid) found(marker, reply?.stat);
+      };
+      link.send(getChildren2, { path: marker, watch: false }, onMarker, undefined, priority);
+    }
+    const isOurs = (stat: Stat): boolean => (czxid ? stat.czxid === czxid : stat.ephemeralOwner === link.sessionId);
+    const finish = (isThere: boolean, stat?: Stat): void => {
+      if (this.#step !== reading) return;
+      if (isThere) found(path, stat);
+      // The read has had the wait behind the holder's last requests, so the delete need not have it again.
+      if (targets.length > 0) this.#delete(targets, 'urgent');
+      else this.end();
+    };
+    const former = this.#watch;
+    this.#watch = new NodeWatch(link, path, this.#heard).readStat(priority, (failure, stat) => {
+      former?.cancel();
+      if (failure && failure.code !== 'NO_NODE') askAfterUnreadable(link, path, isOurs, finish);
+      else finish(!failure && isOurs(stat), stat);
+    });
+  }
+
+  #delete(targets: readonly Target[], priority: Priority): void {
+    const link = this.#link;
+    const first = targets[0] as Target;
+    const onReply = (failure: Failure | null): void => {
+      if (this.#step !== deleting) return;
+      if (!failure || (failure.code === 'NO_NODE' && !this.node.marker)) this.end();
+      else if (failure.code === 'NO_NODE' || failure.code === 'BAD_VERSION') this.#read();
+      else this.#refused(failure);
+    };
+    let sending: Sending;
+    if (targets.length > 1) {
+      sending = link.sendAtOnce(multi, { ops: targets.map((target) => entry(remove, target)) }, onReply, priority);
+    } else if (this.node.mayWait) sending = link.send(remove, first, onReply, undefined, priority);
+    else sending = link.sendAtOnce(remove, first, onReply, priority);
+    const deleting: Step = { kind: 'deleting', first, sending };
+    this.#step = deleting;
+    // Without a watch, nothing would take the delete back in time.
+    const isBlind = this.node.name !== 'unique' && !this.#watch?.isSet && targets.at(-1)?.path === this.node.path;
+    if (isBlind && sending.recall()) this.#read();
+  }
+
+  readonly #heard = (notice: Notice): void => {
+    const step = this.#step;
+    const { name, marker } = this.node;
+    const isTakenBack = name !== 'unique' && step.kind === 'deleting' && step.sending.recall();
+    // A delete that is on its way may hit a namesake, so the node stays on the books until the reply.
+    const isOver = notice === 'deleted' && !marker && (name === 'unique' || isTakenBack || step.kind !== 'deleting');
+    if (isOver && step.kind !== 'gone') this.end();
+    else if (isTakenBack) this.#read();
+  };
+
+  /** The node blocks everyone, so the delete is tried until it works. */
+  #refused(failure: Failure): void {
+    const pausing: Step = { kind: 'pausing' };
+    this.#step = pausing;
+    this.wasRefused = true;
+    this.#link.retryLater(() => this.#step === pausing && this.#resume());
+    this.#tellCaller(failure);
+    this.node.refused?.(failure);
+  }
+
+  #tellCaller(refusal?: Failure): void {
+    const released = this.#released;
+    this.#released = undefined;
+    released?.(refusal);
+  }
+}
+
+/** Its ACL may lock us out of our own node. Older servers answer `exists` without READ, and the others can list ours. */
+function askAfterUnreadable(
+  link: Link,
+  path: string,
+  isOurs: (stat: Stat) => boolean,
+  done: (isThere: boolean, stat?: Stat) => void,
+): void {
+  const onOwn = (failure: Failure | null, own: { ephemerals: string[] }): void =>
+    done(!failure && own.ephemerals.includes(path));
+  const onStat = (failure: Failure | null, node: { stat: Stat }): void => {
+    if (failure?.code === 'NO_AUTH') link.send(getEphemerals, { prefixPath: path }, onOwn, undefined, 'urgent');
+    else done(!failure && isOurs(node.stat), node?.stat);
+  };
+  link.send(exists, { path, watch: false }, onStat, undefined, 'urgent');
+}

@@ -1,0 +1,121 @@
+// A write that is on its way up from an observer is not refused when its session moves to that observer's master.
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { type Ensemble, type Member, startEnsemble } from '../../rig/ensemble.js';
+import { Op } from '../../rig/proxy.js';
+import type { Relay } from '../../rig/relay.js';
+import { Lock, MultiLock, OwnerLock, register } from '../../src/index.js';
+import { until } from '../../src/testing/until.js';
+import { childrenOf, connectFor, freshPath, proxyFor, reconnected, settle, track } from '../support/fixture.js';
+
+let ensemble: Ensemble, leader: Member, master: Member, observer: Member, uplink: Relay;
+
+beforeAll(async () => {
+  ensemble = await startEnsemble({ observerMasters: true, tickTime: 1000, syncLimit: 60 });
+  ({
+    leader,
+    followers: [master],
+  } = await ensemble.untilServing());
+  ({ observer, uplink } = await ensemble.addObserver(master));
+}, 120_000);
+afterAll(() => ensemble?.stop());
+
+const CREATE = [Op.create2, Op.multi];
+const DELETE = [Op.delete, Op.multi];
+const UPDATE = [Op.setData];
+
+async function scene() {
+  const proxy = await proxyFor(observer.port);
+  const zk = await connectFor(proxy.address, { sessionTimeoutMs: 10_000, tickTimeMs: 1000 });
+  const [bystander, operator] = [await connectFor(observer.address), await connectFor(leader.address)];
+  const { path: directory } = await operator.create(freshPath());
+  await zk.sync('/');
+  return {
+    zk,
+    operator,
+    directory,
+    /** Leaves the write that `act` causes on the observer's link, and moves the client to the master. */
+    async strand(opcodes, act) {
+      // A probe is a multi too, but has only a check.
+      const isWrite = ({ opcode, direction, bytes }) =>
+        direction === 'toServer' && opcodes.includes(opcode) && !(opcode === Op.multi && bytes.readInt32BE(12) === 13);
+      const held = proxy.holdFrom(isWrite);
+      const result = track(act());
+      await held;
+      uplink.hold();
+      proxy.release();
+      await settle(bystander);
+      proxy.retarget(master.port);
+      await Promise.all([reconnected(zk), proxy.cut()]);
+      return { result };
+    },
+    /** The link keeps its order, so the stranded write has been dealt with when a later one is answered. */
+    async deliver() {
+      uplink.release();
+      await bystander.setData(directory, 'later');
+      await Promise.all([zk.sync('/'), operator.sync('/')]);
+    },
+  };
+}
+
+test.each([
+  ['Lock', (zk, directory) => new Lock(zk, directory)],
+  ['keyed Lock', (zk, directory) => new Lock(zk, directory, { key: 'k' })],
+  ['MultiLock', (zk, directory) => new MultiLock(zk, [directory])],
+  ['OwnerLock', (zk, directory) => new OwnerLock(zk, `${directory}/x`, { owner: `${zk.sessionId}` })],
+])("a %s's create that arrives after its turn is over leaves no orphan", async (_, open) => {
+  const { zk, operator, directory, strand, deliver } = await scene();
+  const { result } = await strand(CREATE, () => open(zk, directory).withLock(() => {}));
+  await result;
+  await operator.sync('/');
+  const before = await operator.exists(directory);
+  await deliver();
+  expect((await operator.exists(directory)).cversion).toBeGreaterThan(before.cversion);
+  await open(operator, directory).withLock(() => {});
+  await until('the directory to be empty', async () => (await childrenOf(operator, directory)).length === 0);
+});
+
+test("a registration's create that arrives after its close leaves no orphan", async () => {
+  const { zk, operator, directory, strand, deliver } = await scene();
+  const { result } = await strand(CREATE, () => register(zk, `${directory}/me`));
+  await (await result).close();
+  await deliver();
+  await until('the late node to come and go', async () => (await operator.exists(directory)).cversion === 4);
+  expect(await childrenOf(operator, directory)).toEqual([]);
+});
+
+test.each(['the same node', 'a node that was made anew'])(
+  'an update that arrives late does not put old data back into %s',
+  async (target) => {
+    const { zk, operator, directory, strand, deliver } = await scene();
+    const path = `${directory}/me`;
+    const me = await register(zk, path, 'first');
+    await (await strand(UPDATE, () => me.update('second'))).result;
+    if (target === 'the same node') await me.update('third');
+    else await me.close().then(() => register(zk, path, 'third'));
+    await deliver();
+    expect(String((await operator.getData(path)).data)).toBe('third');
+  },
+);
+
+test("a registration's delete that arrives late leaves the next one's node", async () => {
+  const { zk, operator, directory, strand, deliver } = await scene();
+  const path = `${directory}/me`;
+  const first = await register(zk, path);
+  await strand(DELETE, () => first.close());
+  await register(zk, path);
+  const { czxid } = await zk.exists(path);
+  await deliver();
+  expect((await operator.exists(path))?.czxid).toBe(czxid);
+});
+
+test("an OwnerLock's release that arrives late does not delete its next grant", async () => {
+  const { zk, operator, directory, strand, deliver } = await scene();
+  const lock = new OwnerLock(zk, `${directory}/x`, { owner: 'me' });
+  const first = await lock.acquire();
+  await strand(DELETE, () => first.release());
+  const next = await lock.acquire();
+  await deliver();
+  expect([next.held, (await operator.exists(next.path))?.czxid]).toEqual([true, next.token]);
+  await next.release();
+  expect(await childrenOf(zk, directory)).toEqual([]);
+});

@@ -86,8 +86,6 @@ export interface Link {
     done: Done<Response>,
     priority: Priority,
   ): Sending;
-  /** Calls `first` now, and `send` once the tasks that are awake have run. Any request, even of `first`, brings `send` forward. */
-  postpone(send: () => void, first: () => void): void;
   unwatch(watch: Watch): void;
   /** Runs `action` after a pause, unless the connection has dropped by then. */
   retryLater(action: () => void): void;

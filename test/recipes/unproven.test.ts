@@ -20,9 +20,12 @@ test.each([
     vi.spyOn(linkOf(zk).lease, 'allowsGrant').mockReturnValue(false);
     const [free, taken] = [freshPath(), freshPath()];
     await open(other, taken).acquire();
-  // A semaphore is known to be taken only behind a waiter, since its permits are counted after its gate.
-  track(open(await rig.connect(), taken).acquire());
-  await until('the rival to wait', async () => name !== 'Semaphore' || (await childrenOf(other, `${taken}/locks`)).length > 0);
+    // A semaphore is known to be taken only behind a waiter, since its permits are counted after its gate.
+    track(open(await rig.connect(), taken).acquire());
+    await until(
+      'the rival to wait',
+      async () => name !== 'Semaphore' || (await childrenOf(other, `${taken}/locks`)).length > 0,
+    );
     const timeOut = (path, timeoutMs) => failureOf(open(zk, path).acquire({ timeoutMs }));
     // The second caller at the free lock is not the first in line, and gives up first.
     const errors = await Promise.all([timeOut(free, 900), timeOut(free, 800), timeOut(taken, 800)]);

@@ -140,10 +140,6 @@ export class Session implements Link, DispatcherOwner {
     return call;
   }
 
-  postpone(send: () => void, first: () => void): void {
-    this.dispatcher.postpone(send, first);
-  }
-
   get owners(): NodeOwners {
     return this.dispatcher.watches.owners;
   }

@@ -31,6 +31,7 @@ export function lookAhead(front: OwnNode, line: Line, ahead: Ahead, lookout: Loo
     lookout.watchNearestTwo(others);
     // Our later nodes will need a listing, and a long one would hold up the turn that it falls in. So it is made as they
     // join, while that turn is far off. Each covers at least twice as much as the last, which keeps them few.
-    if (others.length > 0 && ahead.isHalfKnown(front, line.live.last as OwnNode, SHORT_LISTING)) lookout.list('urgent', false);
+    if (others.length > 0 && ahead.isHalfKnown(front, line.live.last as OwnNode, SHORT_LISTING))
+      lookout.list('urgent', false);
   }
 }

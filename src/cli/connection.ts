@@ -1,4 +1,5 @@
 // The flags that say how to reach the server.
+import { subscribe } from 'node:diagnostics_channel';
 import type { ZooKeeper } from '../client/api/zookeeper.js';
 import { connect } from '../client/connect.js';
 import { parseConnectString } from '../client/connect-string.js';
@@ -6,6 +7,7 @@ import { hasCode, isTransientError, toError } from '../client/errors.js';
 import type { ConnectOptions } from '../client/options.js';
 import { blameUsage, type FlagValues, parsePositiveDuration, UsageError } from './command.js';
 import { type Credentials, readCredentials } from './credentials.js';
+import { warn } from './terminal.js';
 
 export const SERVER_FLAGS = {
   server: { type: 'string' },
@@ -43,7 +45,7 @@ type Values = FlagValues<typeof CONNECTION_FLAGS>;
 
 export interface Connection {
   readonly server: string;
-  /** With the credentials as they were at the start. */
+  /** With the credentials as they were at the start, for a socket that is no client's. */
   readonly options: ConnectOptions;
   readonly credentials: Credentials;
 }
@@ -65,8 +67,11 @@ export function readConnection(values: Values): Connection {
   return { server, options, credentials };
 }
 
-export function openWithoutChrootCheck({ server, options }: Connection, signal?: AbortSignal): Promise<ZooKeeper> {
-  return connect(server, { ...options, signal }).catch(blameUsage);
+export function openWithoutChrootCheck(
+  { server, options, credentials }: Connection,
+  signal?: AbortSignal,
+): Promise<ZooKeeper> {
+  return connect(server, { ...options, ...credentials, signal }).catch(blameUsage);
 }
 
 /** Rejects with NO_NODE if the chroot is missing. Every lock below a mistyped one would look free. */
@@ -94,6 +99,18 @@ export async function withClient<Result>(
   } finally {
     await zk.close();
   }
+}
+
+/** For a command that stays connected: says why it cannot get back to a server, once for each cause in an outage. */
+export function reportOutages(): void {
+  const reported = new Set<string>();
+  subscribe('zk-baton:state', (message) => {
+    const { state, reason = '' } = message as { state: string; reason?: string };
+    if (state === 'connected') reported.clear();
+    if (state !== 'unreachable' || reported.has(reason)) return;
+    reported.add(reason);
+    warn(`still trying to reconnect: ${reason}`);
+  });
 }
 
 async function hasRoot(zk: ZooKeeper, signal: AbortSignal | undefined): Promise<boolean> {

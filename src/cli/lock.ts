@@ -24,7 +24,7 @@ import {
   parseTime,
   UsageError,
 } from './command.js';
-import { CONNECTION_FLAGS, CONNECTION_HELP, open, readConnection } from './connection.js';
+import { CONNECTION_FLAGS, CONNECTION_HELP, open, readConnection, reportOutages } from './connection.js';
 import { isUnderNohup } from './inherited.js';
 import { Job, PASSED_SIGNALS } from './job.js';
 import { LastRun } from './last-run.js';
@@ -108,6 +108,7 @@ async function run(args: string[]): Promise<number> {
   subscribe(RELEASE_CHANNEL, reportRefusal);
   try {
     zk = await open(connection, interrupt.signal);
+    if (!request.quiet) reportOutages();
     grant = await take(zk, request, interrupt.signal);
     if (!grant) return interrupt.signal.aborted ? exitCodeOfSignal(interrupt.signal.reason) : Exit.BUSY;
     const lastRun = request.skipWithinMs === undefined ? null : new LastRun(zk, grant, request.path, request.key);

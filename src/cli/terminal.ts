@@ -1,6 +1,7 @@
 // Results go to stdout and everything else to stderr. Text from a server or a client passes through `escapeText`.
 import { isUtf8 } from 'node:buffer';
 import { styleText } from 'node:util';
+import { isPath } from '../client/paths.js';
 import type { Contender } from '../recipes/contenders.js';
 import { Exit } from './command.js';
 
@@ -73,6 +74,11 @@ export function hexId(id: bigint): string {
 /** For a message. It still needs `escapeText`. */
 export function describe({ identity, sessionId, createdAt }: Contender): string {
   return `${identity.slice(0, 200) || '-'} (session ${hexId(sessionId)}, age ${formatAge(createdAt)})`;
+}
+
+/** A server may list a name that ZooKeeper's rules forbid, and the client sends no request for such a path. */
+export function describeUnreadable(path: string): string {
+  return isPath(path) ? `not allowed to read ${path}` : `cannot read ${path}, whose name ZooKeeper forbids`;
 }
 
 export function formatAge(since: Date): string {

@@ -7,7 +7,7 @@ import { until } from '../../src/testing/until.js';
 import { freshPath, proxyFor, useServer } from '../support/fixture.js';
 import { commandLine, fileWith, launch, start, startInTerminal } from './cli.js';
 
-const rig = useServer();
+const rig = useServer({ sequenceCounters: { '/old/bell\u0007': 0, '/old/fine': 0 } });
 const begin = (...args) => start(args, { ZK_CONNECT: rig.server.address });
 const run = (...args) => begin(...args).ended;
 const linesOf = async (...args) => (await run(...args)).stdout.split('\n').slice(0, -1);
@@ -77,6 +77,16 @@ describe('ls', () => {
       stdout: `${root}/a\n${root}/b\n${root}/b/c\n`,
       stderr: `zk-baton: not allowed to read ${root}/a\n`,
     });
+  });
+
+  test('a name that ZooKeeper forbids is escaped and stops no walk, and rm removes its tree', async () => {
+    const said = expect.stringMatching(/^zk-baton: cannot read \/old\/bell\\u0007, .*\n$/);
+    expect(await Promise.all([run('ls', '/old'), run('ls', '-r', '/old'), run('queue', '-r', '/old')])).toEqual([
+      { ...SILENT, stdout: 'bell\\u0007\nfine\n' },
+      { code: 77, stdout: '/old/bell\\u0007\n/old/fine\n', stderr: said },
+      { code: 77, stdout: '', stderr: said },
+    ]);
+    expect(await run('rm', '-r', '/old')).toEqual(SILENT);
   });
 
   test('a large tree is read only as fast as it is printed, in order through a cut, and rm removes it', async () => {
@@ -300,7 +310,10 @@ describe('watch', () => {
     await zk.create(`${root}/a\u202e`);
     await zk.setData(root, 'x');
     await tree.sees(/dataChanged/);
+    proxy.refuse();
     proxy.cut();
+    await tree.sees(new RegExp(`still trying to reconnect: .*${proxy.address}`));
+    await proxy.heal();
     await tree.sees(/missed/);
     await zk.delete(`${root}/a\u202e`);
     await Promise.all([tree.sees(/deleted/), node.sees(/(childrenChanged.*){2}/s)]);

@@ -1,7 +1,7 @@
 import { type Command, Exit, parseFlags, parsePath } from '../command.js';
 import { CONNECTION_FLAGS, CONNECTION_HELP, readConnection, withClient } from '../connection.js';
 import { nameOf } from '../queue/rows.js';
-import { escapeText, hexId, outputClosed, style, toJson, warn, write } from '../terminal.js';
+import { describeUnreadable, escapeText, hexId, outputClosed, style, toJson, warn, write } from '../terminal.js';
 import { type Entry, walk } from './walk.js';
 
 const help = `Usage: zk-baton ls [PATH] [options]
@@ -56,10 +56,9 @@ async function run(args: string[]): Promise<number> {
     for await (const entries of walk(zk, path, { recursive, needsStat: long })) {
       await write(entries.map((entry) => format(entry, count++ === 0)).join(''));
       if (outputClosed.aborted) break;
-      for (const { refusal } of entries) {
-        if (!refusal) continue;
-        warn(refusal.code === 'NO_AUTH' ? `not allowed to read ${refusal.path}` : refusal.message);
-        status = refusal.code === 'NO_AUTH' ? Exit.DENIED : Exit.FAILED;
+      for (const entry of entries.filter(({ isUnreadable }) => isUnreadable)) {
+        warn(describeUnreadable(entry.path));
+        status = Exit.DENIED;
       }
     }
     if (json) await write(count === 0 ? '[]\n' : '\n]\n');

@@ -1,6 +1,6 @@
 // The nodes below a path, in the order in which they are printed, without ever holding the whole tree.
 import type { ZooKeeper } from '../../client/api/zookeeper.js';
-import { hasCode, nullIf, type ZooKeeperError } from '../../client/errors.js';
+import { hasCode, nullIf } from '../../client/errors.js';
 import { childOf } from '../../client/paths.js';
 import type { Stat } from '../../protocol/records.js';
 import { noSuchNode } from '../command.js';
@@ -9,8 +9,8 @@ import { MAX_IN_FLIGHT, retrying } from '../connection.js';
 export interface Entry {
   readonly path: string;
   readonly stat?: Stat;
-  /** Why the node, or what is below it, cannot be read. */
-  readonly refusal?: ZooKeeperError;
+  /** The node, or what is below it, cannot be read. */
+  readonly isUnreadable?: boolean;
   /** Nothing more has to be read before it is printed. */
   readonly isReady?: boolean;
 }
@@ -41,9 +41,8 @@ export async function* walk(
       if (stat.numChildren > MAX_CHILDREN_READ_AHEAD && !isNext) return [{ path, stat }];
       return [{ path, stat, isReady: true }, ...((await list(path)) ?? [])];
     } catch (error) {
-      // Some servers allow names that ZooKeeper's rules, and so the client, forbid.
       if (!hasCode(error, 'NO_AUTH', 'INVALID_PATH')) throw error;
-      return [{ path, stat, refusal: error, isReady: true }];
+      return [{ path, stat, isUnreadable: true, isReady: true }];
     }
   }
 

@@ -1,7 +1,14 @@
 import type { ZooKeeper } from '../../client/api/zookeeper.js';
 import { nullIf } from '../../client/errors.js';
 import { type Command, Exit, type FlagValues, onSignals, parseFlags, parsePath } from '../command.js';
-import { CONNECTION_FLAGS, CONNECTION_HELP, readConnection, retrying, withClient } from '../connection.js';
+import {
+  CONNECTION_FLAGS,
+  CONNECTION_HELP,
+  readConnection,
+  reportOutages,
+  retrying,
+  withClient,
+} from '../connection.js';
 import { escapeText, outputClosed, toJson, warn, write } from '../terminal.js';
 
 const help = `Usage: zk-baton watch PATH [options]
@@ -58,7 +65,7 @@ async function printChanges(zk: ZooKeeper, root: string, values: FlagValues<type
   // A server accepts a watch on a node that we may not read, and may then stay silent. A read is refused aloud.
   const node = await retrying(() => zk.getData(root).catch(nullIf('NO_NODE')));
   warn(`watching ${root}${node ? '' : ', which does not exist yet'}`);
-  zk.on('state', (state) => state === 'reconnecting' && warn('the connection was lost; reconnecting'));
+  reportOutages();
   for await (const { type, path } of events) {
     const time = new Date().toISOString();
     await write(`${values.json ? toJson({ time, type, path }, 0) : `${time} ${type} ${escapeText(path)}`}\n`);

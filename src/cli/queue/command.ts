@@ -1,6 +1,6 @@
 import { type Command, Exit, parseFlags, parsePath } from '../command.js';
 import { CONNECTION_FLAGS, CONNECTION_HELP, readConnection, withClient } from '../connection.js';
-import { escapeText, formatAge, hexId, print, style, toJson, warn } from '../terminal.js';
+import { describeUnreadable, escapeText, formatAge, hexId, print, style, toJson, warn } from '../terminal.js';
 import { findDeadlocks } from './deadlocks.js';
 import { hasLocksBelow } from './locks-below.js';
 import { findMixedLayouts } from './mixed-layouts.js';
@@ -58,7 +58,7 @@ async function run(args: string[]): Promise<number> {
       else warn(`nobody holds ${subject}${recursive || key !== undefined ? '' : await hintAtRecursive(reader, path)}`);
     }
     if (survey) for (const message of await findTrouble(reader, survey.rows, key)) warn(message);
-    for (const branch of unreadable) warn(`not allowed to read ${branch}, so any lock there is left out`);
+    for (const branch of unreadable) warn(`${describeUnreadable(branch)}, so any lock there is left out`);
     return unreadable.length > 0 ? Exit.DENIED : Exit.OK;
   });
 }

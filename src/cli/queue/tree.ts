@@ -9,7 +9,7 @@ import { areLeases, groupByKey, isUniqueName, markedBy, nameOf, type Row, semaph
 export interface Survey {
   /** By the path of the lock, then as for a single lock. */
   readonly rows: Row[];
-  /** The nodes that an ACL hides. */
+  /** The nodes that an ACL hides, or whose names the client refuses. */
   readonly unreadable: string[];
 }
 
@@ -20,7 +20,7 @@ export async function surveyTree(reader: LockReader, root: string): Promise<Surv
   const unvisited: string[] = [];
 
   const noteRefusal = (error: unknown): null => {
-    if (!hasCode(error, 'NO_AUTH')) throw error;
+    if (!hasCode(error, 'NO_AUTH', 'INVALID_PATH')) throw error;
     unreadable.push(error.path ?? root);
     return null;
   };

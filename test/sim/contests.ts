@@ -26,6 +26,8 @@ export interface Entry {
   readonly reclaims?: boolean;
   readonly linger?: { readonly idleMs: number; readonly sliceMs: number } | undefined;
   readonly isReentrant?: boolean;
+  /** Picks another lock that a grant of `outer` covers. By default a nested call takes the same one. */
+  narrow?(outer: Entry): Pick<Entry, 'recipe' | 'locks' | 'isReader'>;
 }
 
 export interface Contest {
@@ -98,9 +100,35 @@ export const CONTESTS: Record<string, (random: Random) => Contest> = {
       enter(zk, identity) {
         const named = Array.from({ length: random.pick([1, 2, 2, 3, 4]) }, () => random.pick(all).path);
         const locks = all.filter(({ path }) => named.includes(path));
+        const narrow: Entry['narrow'] = (outer) => {
+          const first = random.pick(outer.locks);
+          const some = outer.locks.filter((lock) => lock === first || random.next() < 0.3);
+          const paths = some.map(({ path }) => path);
+          return {
+            recipe: some.length > 1 ? new baton.MultiLock(zk, paths) : new baton.Lock(zk, first.path),
+            locks: some,
+          };
+        };
         if (named.length > 1)
-          return { recipe: new baton.MultiLock(zk, named, { identity }), locks, rejoinsAfterLoss: true };
+          return { recipe: new baton.MultiLock(zk, named, { identity }), locks, rejoinsAfterLoss: true, narrow };
         return { recipe: new baton.Lock(zk, named[0] as string, { identity, linger }), locks, linger };
+      },
+    };
+  },
+
+  /** A lock for each order: the callers move on to paths that nobody has used, and often meet at one. */
+  'new-paths'(random) {
+    const parent = random.pick(['orders', 'orders/of/today']);
+    const all = Array.from({ length: 8 }, (_, index) => mutex(`${parent}/${index}`));
+    const layout = random.next() < 0.15 ? 'kazoo' : 'curator';
+    const pace = random.pick([0.3, 0.6, 1]);
+    let next = 0;
+    return {
+      locks: all,
+      enter(zk, identity) {
+        if (random.next() < pace) next++;
+        const lock = all[(random.next() < 0.1 ? random.int(next + 1) : next) % all.length] as SimLock;
+        return { recipe: new baton.Lock(zk, lock.path, { identity, layout }), locks: [lock] };
       },
     };
   },
@@ -124,12 +152,9 @@ export const CONTESTS: Record<string, (random: Random) => Contest> = {
     return {
       locks,
       enter(zk, identity) {
-        const isReader = random.next() < readers;
-        return {
-          recipe: new baton.ReadWriteLock(zk, '/locks/a', { identity })[isReader ? 'read' : 'write'],
-          locks,
-          isReader,
-        };
+        const { read, write } = new baton.ReadWriteLock(zk, '/locks/a', { identity });
+        const side = (isReader: boolean): Entry => ({ recipe: isReader ? read : write, locks, isReader });
+        return { ...side(random.next() < readers), narrow: (outer) => side(outer.isReader || random.next() < 0.5) };
       },
     };
   },

@@ -3,6 +3,7 @@
 import { Op } from '../../rig/frames.js';
 import type { Random } from '../../rig/random.js';
 import type { Wire, WireListener } from '../../src/client/session/host.js';
+import { OPERATIONS } from '../../src/protocol/catalog.js';
 import type { Clock } from './clock.js';
 import { type EventLoop, Phase } from './event-loop.js';
 import { HANDSHAKE, type Peer, ServerConnection } from './model/connection.js';
@@ -42,6 +43,8 @@ export class Route {
   refusesUntil = 0;
   /** A connection has ended while the client had not read the answer to a create or a multi. */
   hasLostCreate = false;
+  /** The same for any write. */
+  hasLostWrite = false;
   /** Called before a frame sets out, so that a fault can take that very frame. */
   onFrame: ((direction: Direction, opcode: number) => void) | undefined;
   /** Called once the client has read that a node is gone. */
@@ -79,8 +82,8 @@ export class Socket implements Wire, Peer {
   #unread: Buffer[] = [];
   #unsentBytes = 0;
   #hasWritten = false;
-  /** The xids of the latest create or multi, and of the latest replies to have arrived and to have been read. */
-  readonly #xids = { create: 0, arrived: 0, read: 0 };
+  /** The xids of the latest create or multi, of the latest write, and of the latest replies to have arrived and to have been read. */
+  readonly #xids = { create: 0, write: 0, arrived: 0, read: 0 };
 
   constructor(around: Surroundings, server: Server, listener: WireListener) {
     this.name = around.name;
@@ -107,6 +110,7 @@ export class Socket implements Wire, Peer {
       const [start, end] = [at + 4, at + 4 + bytes.readInt32BE(at)];
       const opcode = this.#hasWritten ? bytes.readInt32BE(start + 4) : HANDSHAKE;
       if (CREATES.includes(opcode)) this.#xids.create = bytes.readInt32BE(start);
+      if (OPERATIONS.get(opcode)?.isWrite) this.#xids.write = bytes.readInt32BE(start);
       route.onFrame?.('toServer', opcode);
       this.#hasWritten = true;
       this.#transmit('toServer', end - at, () => this.connection.receive(bytes, start, end));
@@ -127,6 +131,7 @@ export class Socket implements Wire, Peer {
     this.isAbandoned = true;
     this.#around.route.openSockets--;
     if (this.#xids.create > this.#xids.read) this.#around.route.hasLostCreate = true;
+    if (this.#xids.write > this.#xids.read) this.#around.route.hasLostWrite = true;
     this.#around.clock.note?.(this.name, `closes its socket to ${this.server.name}`);
     this.#transmit('toServer', 0, () => this.connection.close());
   }

@@ -23,6 +23,8 @@ export interface Theme {
   readonly crowd?: 'overload' | 'stream' | 'backlog';
   /** Where the tick allows it the ensemble has an observer. The first client reaches only the last server. */
   readonly hasObserver?: boolean;
+  /** The chances, of which a run picks one, that a holder writes. */
+  readonly writeChances?: readonly number[];
   /** One name, or one balancer, stands for all the servers. */
   readonly hasOneAddress?: boolean;
   /** The system's uptime counts whole seconds. */
@@ -39,6 +41,39 @@ export const THEMES: Record<string, Theme> = {
   'lost-writes': {
     weight: 10,
     faults: ['reply-lost', 'request-stranded', 'replies-dropped', 'follower-lagging', 'link-cut'],
+  },
+  fenced: {
+    weight: 8,
+    faults: [
+      'reply-lost',
+      'request-stranded',
+      'request-lost',
+      'node-deleted',
+      'session-expired',
+      'link-silenced',
+      'number-reused',
+    ],
+    writeChances: [0.7],
+  },
+  'new-paths': {
+    weight: 5,
+    faults: [
+      'containers-swept',
+      'containers-swept',
+      'reply-lost',
+      'request-stranded',
+      'replies-dropped',
+      'directory-deleted',
+      'aborted',
+    ],
+    contests: ['new-paths'],
+    isImpatient: true,
+  },
+  'shared-abort': {
+    weight: 3,
+    faults: ['aborted-together'],
+    chains: [1],
+    contests: ['multi-lock', 'read-write-lock', 'election'],
   },
   'reused-names': {
     weight: 12,
@@ -133,6 +168,7 @@ export const THEMES: Record<string, Theme> = {
     chains: [1, 2],
     hasObserver: true,
     ticks: [4, 8],
+    writeChances: [0, 0.7],
   },
   'waiter-deleted': { weight: 3, faults: ['waiter-deleted'], chains: [1], chainLength: 1 },
   closing: { weight: 2, faults: ['closed-behind-writes', 'closed'], chains: [1, 2] },

@@ -3,20 +3,27 @@
 import { ignore } from '../../src/client/callbacks.js';
 import { type AcquireOptions, Election, type Grant, type Lockable, type ZooKeeper } from '../../src/index.js';
 import type { Arrival } from '../soak/history.js';
+import { Caller, ENOUGH } from './caller.js';
 import type { Entry } from './contests.js';
-import { nest } from './reentry.js';
+import { Nest } from './nesting.js';
 import { LEDGER } from './roots.js';
 import type { Story } from './rules/channels.js';
+import { isExpected, namesReceiveLimit } from './rules/errors.js';
 import { checkLingering } from './rules/linger.js';
 import type { Claim } from './rules/progress.js';
 import type { Stage } from './rules/referee.js';
 import type { Tenure } from './rules/tenures.js';
-import { type Client, codeOf, ROOMY_BYTES, T } from './world.js';
+import { type Client, codeOf, T } from './world.js';
+import { writeOnGrant, writePlainly } from './writers.js';
 
 export interface Manner {
   readonly isTry?: boolean;
   readonly timeoutMs?: number;
   readonly abortAfterMs?: number;
+  /** Shared with other callers. */
+  readonly controller?: AbortController;
+  /** A grant that does not cover the call. */
+  readonly within?: Grant | undefined;
   /** Zero does not even yield. */
   readonly workMs: number;
 }
@@ -32,7 +39,11 @@ export class Turn {
   readonly #sessionAtCall: bigint;
   #controller: AbortController | undefined;
   #story: Story | undefined;
+  readonly #user: Caller;
   #grants = 0;
+  #releases = 0;
+  #token: bigint | undefined;
+  #expiriesAtGrant = 0;
   readonly #onEnd: (() => void)[] = [];
   /** Callers with one `line` are served in the order of their calls. */
   readonly #caller: { readonly id: string; readonly line: string };
@@ -44,6 +55,7 @@ export class Turn {
     this.#id = id;
     this.#entry = stage.contest.enter(zk, id, stage.world.random);
     this.#manner = manner;
+    this.#user = new Caller(stage, client, zk, id);
     const isTry = (manner.isTry || manner.timeoutMs === 0) && !(this.#entry.recipe instanceof Election);
     this.#claim = { who: id, locks: this.#entry.locks, isReader: this.#entry.isReader, isTry, state: 'gone' };
     this.#sessionAtCall = zk.sessionId;
@@ -56,25 +68,31 @@ export class Turn {
     const { world, referee } = this.#stage;
     const { machine, controllers } = this.#client;
     const { timeoutMs, abortAfterMs } = this.#manner;
-    if (abortAfterMs !== undefined || world.chance(0.15)) this.#controller = new AbortController();
+    this.#controller = this.#manner.controller;
+    if (abortAfterMs !== undefined || world.chance(0.15)) this.#controller ??= new AbortController();
     const controller = this.#controller;
     if (controller) controllers.add(controller);
-    if (abortAfterMs !== undefined) machine.setTimer(() => controller?.abort('enough'), abortAfterMs).unref();
+    if (abortAfterMs !== undefined) machine.setTimer(() => controller?.abort(ENOUGH), abortAfterMs).unref();
     const calledAt = machine.monotonic();
-    this.#note?.(`asks: ${JSON.stringify({ ...this.#manner, ...this.#entry, recipe: undefined, locks: undefined })}`);
+    this.#note?.(
+      `asks: ${JSON.stringify({ ...this.#manner, ...this.#entry, recipe: undefined, locks: undefined, within: undefined })}`,
+    );
     referee.progress.move(this.#claim, 'waiting');
     if (!controller && timeoutMs === undefined && !this.#manner.isTry) referee.patient.add(this.#caller);
     if (this.#entry.reclaims) referee.tenures.reclaimers.add(`${this.#client.name} ${this.#entry.owner}`);
-    referee.channels.caller = this.#id;
-    referee.channels.latest = undefined;
+    let refusal: unknown;
     try {
-      const call = this.#call({ timeoutMs, signal: controller?.signal });
-      this.#story = referee.channels.latest;
+      const options = { timeoutMs, signal: controller?.signal, within: this.#manner.within };
+      const [call, story] = referee.channels.follow(this.#id, () => this.#call(options));
+      this.#story = story;
       await call;
     } catch (error) {
+      refusal = error;
       this.#note?.(`is refused: ${error}`);
       if (namesReceiveLimit(error)) referee.progress.refusedAtLimit(this.#claim);
-      if (!this.#isExpected(error, machine.monotonic() - calledAt)) {
+      const waitedMs = machine.monotonic() - calledAt;
+      const isAbort = controller?.signal.aborted && error === controller.signal.reason;
+      if (!isAbort && !isExpected(this.#user, this.#entry, this.#manner, { error, waitedMs })) {
         const failure = { worker: this.#client.index, code: codeOf(error), at: world.clock.now };
         world.history.failures.push({ ...failure, message: `${this.#id}: ${error}` });
       }
@@ -83,25 +101,42 @@ export class Turn {
     referee.progress.move(this.#claim, 'gone');
     referee.patient.delete(this.#caller);
     for (const resolve of this.#onEnd) resolve();
+    world.later(0, () => this.#checkStory(refusal));
     return this.#grants > 0;
   }
 
   #call(options: AcquireOptions): Promise<unknown> {
     const { recipe } = this.#entry;
-    const work = (grant: Grant): Promise<void> => this.#work(grant, this.#entry.isReentrant);
     if (recipe instanceof Election) return this.#stand(recipe, options.signal);
     if (this.#manner.isTry || this.#stage.world.chance(this.#entry.isReentrant ? 0.1 : 0.6))
       return this.#acquireAndRelease(recipe, options);
-    return recipe.withLock(work, options);
+    return this.#withLock(recipe, options);
+  }
+
+  /** It rejects if the grant was lost or the signal aborted meanwhile. An OwnerLock's callbacks take turns. */
+  async #withLock(recipe: Lockable, options: AcquireOptions): Promise<void> {
+    const { callbacks } = this.#stage.referee;
+    const line = `${this.#client.name} ${this.#sessionAtCall} ${this.#entry.owner ?? this.#id}`;
+    let hasToReject = false;
+    const result = await recipe.withLock(async (grant) => {
+      if (callbacks.has(line)) this.#user.fail('reentry', 'runs beside another callback of its identity');
+      callbacks.add(line);
+      await this.#work(grant, true);
+      callbacks.delete(line);
+      hasToReject = !grant.held || options.signal?.aborted === true;
+      return this.#id;
+    }, options);
+    if (hasToReject || result !== this.#id) this.#user.fail('error', `got ${result} from withLock, and no error`);
   }
 
   async #stand(election: Election, signal: AbortSignal | undefined): Promise<void> {
     const { progress } = this.#stage.referee;
     const lead = async (grant: Grant): Promise<void> => {
-      await this.#work(grant);
+      await this.#work(grant, true);
       if (grant.signal.aborted) progress.move(this.#claim, 'waiting');
     };
     await election.run(lead, { signal });
+    if (this.#grants === 0) this.#user.fail('error', 'saw its run end without having led');
   }
 
   async #acquireAndRelease(recipe: Lockable, options: AcquireOptions): Promise<void> {
@@ -111,19 +146,26 @@ export class Turn {
     const limitMs = isTry ? 0 : (timeoutMs ?? abortAfterMs);
     const grant = await (limitMs === undefined ? call : progress.settles(this.#id, 'the acquire', call, limitMs));
     if (!grant) return this.#note?.('finds it taken');
-    await this.#work(grant);
-    await progress.settles(this.#id, 'the release', grant.release());
+    const tenure = await this.#work(grant, false);
+    const release = grant.release();
+    if (grant.held) this.#user.fail('unguarded', 'is still held after its release');
+    if (tenure && this.#client.mayCommit && this.#stage.world.chance(0.05))
+      this.#client.unawaited.push(writeOnGrant(this.#user, grant, tenure.holds, () => true));
+    await progress.settles(this.#id, 'the release', release);
   }
 
-  async #work(grant: Grant, mayNest = false): Promise<void> {
+  async #work(grant: Grant, hasCallback: boolean): Promise<Tenure | undefined> {
     const { world, referee } = this.#stage;
     const client = this.#client;
     this.#note?.(`is granted ${grant.path} with the token ${grant.token}`);
     referee.progress.move(this.#claim, 'holding');
+    if (this.#controller?.signal.aborted) this.#user.fail('aborted', 'was granted after its signal had aborted');
+    this.#token = grant.token;
+    this.#expiriesAtGrant = client.expiries;
     // It joins a grant that it may be nested in, so it cannot wait for a renewal.
     const isReentry = this.#entry.hasNoQueue && world.history.holds.some(({ token }) => token === grant.token);
     const paths = ((grant as { paths?: readonly string[] }).paths ?? [grant.path]).map((path) => world.chroot + path);
-    const unreleased = { id: this.#id, paths, token: grant.token };
+    const unreleased = { id: this.#id, client, paths, token: grant.token, hasCallback };
     referee.tenures.unreleased.add(unreleased);
     const tenure = this.#begin(grant, paths, isReentry === true);
     const grantedAt = world.clock.now;
@@ -131,16 +173,24 @@ export class Turn {
     client.onGrant?.();
     if (tenure) {
       const { workMs } = this.#manner;
-      if (mayNest) await this.#nest(tenure, grant);
+      const first = this.#write(tenure, grant, world.writeChance);
+      if (first) await first;
+      const nested = this.#nest(tenure, grant, hasCallback);
+      if (nested) await nested;
       if (workMs > 0 || client.clingsUntil > world.clock.now) await this.#keep(tenure, grant, workMs);
       if (world.hasStubbornHolders) await referee.progress.outwaitOthers((delayMs) => client.machine.sleep(delayMs));
       if (world.chance(0.15) && grant.held) this.#zk.setData(LEDGER, tenure.holds[0]?.id ?? '').catch(ignore);
+      const last = this.#write(tenure, grant, grant.held ? world.writeChance : 0.5);
+      if (last) await last;
       referee.tenures.end(tenure);
     }
+    const isStepDown = this.#entry.recipe instanceof Election && this.#controller?.signal.aborted;
+    if (isStepDown && grant.held) this.#user.fail('warning', 'still leads after its signal has aborted');
     if (!grant.held) {
       this.#note?.(`has lost its grant: ${grant.signal.reason}`);
       if (!grant.signal.aborted) world.fail('warning', `${this.#id} is not held, and its signal is silent`);
-      if (!this.#controller?.signal.aborted) this.#checkDisturbed(`lost its grant: ${grant.signal.reason}`);
+      if (codeOf(grant.signal.reason) !== 'LOCK_LOST') this.#user.fail('warning', `heard ${grant.signal.reason}`);
+      if (!isStepDown) this.#checkDisturbed(`lost its grant: ${grant.signal.reason}`);
       if (isLapse(grant) && !isReentry && this.#hasOnlyStalledBefore(grantedAt))
         world.fail('stale', `${this.#id} was granted after a stall, on a lease that could not be renewed`);
       // Work does not always stop at once.
@@ -148,24 +198,58 @@ export class Turn {
     }
     this.#note?.('releases');
     referee.tenures.unreleased.delete(unreleased);
+    this.#releases++;
     referee.progress.move(this.#claim, 'gone');
+    return tenure;
   }
 
-  async #nest({ holds: [facts] }: Tenure, grant: Grant): Promise<void> {
-    const [stage, client] = [this.#stage, this.#client];
-    if (!facts) return;
-    // This call inherits the callback's context but starts after its end, so it must queue like any other.
-    const stray = (): Promise<boolean> => new Turn(stage, client, this.#zk, `${this.#id}s`, { workMs: 1 }).take();
-    if (stage.world.chance(0.2))
-      client.unawaited.push(new Promise<void>((resolve) => this.#onEnd.push(resolve)).then(stray));
-    await nest({ stage, client, recipe: this.#entry.recipe as Lockable, claim: this.#claim, facts }, grant, this.#id);
+  #nest({ holds }: Tenure, grant: Grant, hasCallback: boolean): Promise<void> | undefined {
+    const [stage, client, entry] = [this.#stage, this.#client, this.#entry];
+    const { world } = stage;
+    const isImplicit = hasCallback && (entry.isReentrant || (entry.hasNoQueue === true && world.chance(0.1)));
+    if (!isImplicit && (entry.recipe instanceof Election || !world.chance(0.12) || world.theme.crowd)) return undefined;
+    // This call has the callback's context, or its grant, but starts after its end. So it must queue like any other.
+    const manner = { workMs: 1, within: isImplicit ? undefined : grant };
+    const stray = (): Promise<boolean> => new Turn(stage, client, this.#zk, `${this.#id}s`, manner).take();
+    if (world.chance(0.2)) client.unawaited.push(new Promise<void>((resolve) => this.#onEnd.push(resolve)).then(stray));
+    return new Nest(this.#user, this.#claim, holds, isImplicit === true).fill(grant, entry, this.#id);
+  }
+
+  /** Now and then a write, which it may leave under way. A plain one belongs to the session of the grant. */
+  #write({ holds }: Tenure, grant: Grant, chance: number): Promise<unknown> | undefined {
+    const { world, referee } = this.#stage;
+    const client = this.#client;
+    const [hold] = holds;
+    if (!hold || world.theme.crowd || !world.chance(chance)) return undefined;
+    const ownsNode = client.expiries === this.#expiriesAtGrant && !referee.tenures.wasTaken(hold);
+    const grants = this.#grants;
+    const call =
+      client.mayCommit && world.chance(0.75)
+        ? writeOnGrant(this.#user, grant, holds, () => this.#releases >= grants)
+        : writePlainly(this.#user, ownsNode ? hold.session : undefined);
+    client.unawaited.push(call);
+    return world.chance(0.5) ? call : undefined;
+  }
+
+  /** What the channels said of a call that was granted once, or never. */
+  #checkStory(error: unknown): void {
+    const { wait, grant, fail, loss } = this.#story?.heard ?? {};
+    const { world } = this.#stage;
+    const [first] = this.#entry.locks;
+    if (loss) this.#checkDisturbed(`was reported as lost: ${loss.error}`);
+    if (!wait || this.#entry.recipe instanceof Election) return;
+    if (wait.lock !== first?.path) world.fail('channels', `${this.#id} was reported as waiting for ${wait.lock}`);
+    if (this.#token !== undefined && grant?.token !== this.#token)
+      world.fail('channels', `${this.#id} was reported with another token`);
+    if (fail && fail.error !== error)
+      world.fail('channels', `${this.#id} got ${error}, and ${fail.error} was reported`);
   }
 
   #begin(grant: Grant, paths: readonly string[], isReentry: boolean): Tenure | undefined {
     const { world, referee } = this.#stage;
     const { locks, owner = this.#id, isReader = false, linger } = this.#entry;
     const id = ++this.#grants === 1 ? this.#id : `${this.#id}+${this.#grants}`;
-    if (this.#story?.requeues) this.#checkDisturbed('went to the back of the queue');
+    if (this.#story?.heard.requeue) this.#checkDisturbed('went to the back of the queue');
     const facts = locks.map((lock, index) => ({
       id,
       worker: this.#client.index,
@@ -201,10 +285,11 @@ export class Turn {
     const { world, referee } = this.#stage;
     const { hasNoQueue, rejoinsAfterLoss, linger } = this.#entry;
     const { isTry, timeoutMs } = this.#manner;
-    if (hasNoQueue || linger || isTry || timeoutMs === 0 || this.#grants > 1 || !this.#story) return undefined;
+    if (hasNoQueue || linger || isTry || timeoutMs === 0 || this.#grants > 1 || !this.#story?.heard.wait)
+      return undefined;
     const place = referee.tenures.placesOf(this.#id).find(({ path }) => path.startsWith(world.chroot + directory));
     const mayHaveRejoined = rejoinsAfterLoss === true && (this.#client.isDisturbed || world.isDisturbed);
-    const isForfeit = this.#story.requeues > 0 || this.#story.state === 'over' || mayHaveRejoined;
+    const isForfeit = this.#story.heard.requeue !== undefined || this.#story.state === 'over' || mayHaveRejoined;
     return (
       place && {
         path: place.path,
@@ -235,51 +320,6 @@ export class Turn {
     await sleep(until - clock.now);
   }
 
-  #isExpected(error: unknown, waitedMs: number): boolean {
-    const { isTry, timeoutMs } = this.#manner;
-    const signal = this.#controller?.signal;
-    const [{ world }, { options }] = [this.#stage, this.#client];
-    if (signal?.aborted && error === signal.reason) return true;
-    switch (codeOf(error)) {
-      case 'LOCK_TIMEOUT':
-        return timeoutMs !== undefined && waitedMs >= timeoutMs - 1;
-      case 'CLOSED':
-        return this.#client.isClosed(this.#zk);
-      case 'CONNECT_FAILED':
-        return (isTry === true || timeoutMs === 0) && this.#zk.state !== 'connected';
-      case 'NO_AUTH':
-        return this.#entry.hasNoQueue === true && world.hasStruck('delete-refused');
-      case 'PROTOCOL_ERROR':
-        // The checker allows T for a garbled frame to be read, and a pause may outlast that.
-        if (this.#wasGarbledBeforePause()) return true;
-        return options.maxResponseBytes !== undefined && namesReceiveLimit(error);
-      // Half of the budget is kept for first waiters, and that is enough for them unless they need many nodes.
-      case 'SESSION_FULL':
-        return (
-          options.maxEphemeralBytes !== undefined &&
-          ((options.maxEphemeralBytes < ROOMY_BYTES && !world.isTight) ||
-            // A lost create counts until the next recount, and a reply over the limit loses creates as a fault does.
-            world.healedAt > -Infinity ||
-            options.maxResponseBytes !== undefined ||
-            this.#stage.contest.locks.length > 2 ||
-            // Readers hold side by side, and so can use up that other half themselves.
-            (this.#entry.isReader !== undefined && this.#client.mostHeldBytes > options.maxEphemeralBytes / 2))
-        );
-      case 'LOCK_LOST':
-        this.#checkDisturbed(`was told ${error}`);
-        return true;
-      default:
-        return false;
-    }
-  }
-
-  #wasGarbledBeforePause(): boolean {
-    const { history, clock } = this.#stage.world;
-    const { index, machine } = this.#client;
-    const isGarbled = history.faults.some(({ kind, worker }) => kind === 'reply-malformed' && worker === index);
-    return isGarbled && machine.loop.pausedUntil > clock.now - T / 10;
-  }
-
   #hasOnlyStalledBefore(at: number): boolean {
     const { history, isDisturbed } = this.#stage.world;
     const own = history.faults.filter(({ worker }) => worker === this.#client.index);
@@ -302,8 +342,4 @@ export class Turn {
 
 function isLapse({ signal }: Grant): boolean {
   return String(signal.reason).includes('could not be proven alive');
-}
-
-function namesReceiveLimit(error: unknown): boolean {
-  return String(error).includes('maxResponseBytes');
 }

@@ -40,6 +40,13 @@ export class World {
   /** A fault has struck the servers, or nodes that every client depends on. */
   isDisturbed = false;
   hasForeigners = false;
+  /** That a holder writes, at the start of its turn and again at the end. */
+  readonly writeChance: number;
+  /** Nobody subscribes to the lock channels. */
+  readonly isUnobserved: boolean;
+  /** What the clients do beside taking locks, or in its place. With either, they have no small limits. */
+  activity: string | undefined;
+  errand: string | undefined;
   readonly isCramped: boolean;
   /** A session has room for just two nodes. That is enough for a plain lock, and the clients use nothing else. */
   readonly isTight: boolean;
@@ -78,6 +85,8 @@ export class World {
     };
     clock.note?.('world', `T is ${T} ms, and the ensemble has ${JSON.stringify(config)}`);
     this.ensemble = new Ensemble(clock, random, config);
+    this.writeChance = random.pick(this.theme.writeChances ?? [0, 0, 0.1, 0.4]);
+    this.isUnobserved = random.next() < 0.1;
     this.chroot = random.next() < 0.15 ? '/app' : '';
   }
 
@@ -136,6 +145,10 @@ export class Client {
   /** It may lose a grant with no fault, but must still be granted. */
   readonly isTooFar: boolean;
   isKilled = false;
+  /** How many it has heard of. */
+  expiries = 0;
+  /** When `close` was last called. */
+  closedAt = -Infinity;
   /** Calls that nothing waits for but the end of the run. */
   readonly unawaited: Promise<unknown>[] = [];
   /** Those on which `close` has been called, which may still be giving work its time to stop. */
@@ -193,6 +206,11 @@ export class Client {
     );
   }
 
+  /** Receipts would use up a small budget. */
+  get mayCommit(): boolean {
+    return this.options.maxEphemeralBytes === undefined;
+  }
+
   /** Connects again after a close. */
   async open(): Promise<ZooKeeper> {
     while (!this.zk || this.isClosed(this.zk)) {
@@ -219,7 +237,7 @@ export class Client {
   }
 
   async #connect(): Promise<void> {
-    const { ensemble, chroot, clock } = this.#world;
+    const { ensemble, chroot } = this.#world;
     const all = ensemble.servers.map((_, index) => `10.0.0.1:${index + 1}`);
     const hosts = this.#world.random.pick(
       this.#world.theme.hasOneAddress ? [ENSEMBLE_NAME, BALANCER] : [all.join(',')],
@@ -228,7 +246,10 @@ export class Client {
     try {
       this.zk = await connectOn(this.machine, address, this.options);
       this.zk.on('state', (state) => this.#changed(state));
-      if (clock.note) this.zk.on('expired', () => this.note('learns that its session has expired'));
+      this.zk.on('expired', () => {
+        this.expiries++;
+        this.note('learns that its session has expired');
+      });
     } catch (error) {
       if (codeOf(error) !== 'CONNECT_FAILED') throw error;
     }

@@ -131,7 +131,6 @@ export const LEASE_FAULTS: Record<string, Fault> = {
           else machine.suspend(durationMs);
           await machine.sleep(1);
           const [zk, askedAt] = [await victim.open(), world.clock.now];
-          referee.channels.caller = name;
           const grant = await referee.progress.settles(name, 'the acquire', new Lock(zk, '/locks/free').acquire());
           const waitedMs = world.clock.now - askedAt;
           if (waitedMs > T / 16) world.fail('prompt', `after a stall, ${name} waited ${waitedMs} ms for a free lock`);

@@ -1,6 +1,8 @@
 // Faults in a client's own process.
+
+import { Caller, ENOUGH } from '../caller.js';
 import { T } from '../world.js';
-import { writeOnce } from '../writers.js';
+import { writePlainly } from '../writers.js';
 import { hold } from './link-faults.js';
 import { anyLength, cling, type Fault } from './strike.js';
 
@@ -80,7 +82,7 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
       if (!zk) return null;
       const write = (): void => {
         for (let count = 1 + world.random.int(4); count > 0; count--)
-          victim.unawaited.push(writeOnce(scene, victim, zk));
+          victim.unawaited.push(writePlainly(new Caller(scene, victim, zk)));
       };
       machine.route.sendBufferBytes = 0;
       machine.loop.postFirst(() => {
@@ -99,9 +101,7 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
     weight: 2,
     strike({ victim }) {
       if (victim.controllers.size === 0) return null;
-      victim.machine.loop.postFirst(() => {
-        for (const controller of [...victim.controllers]) controller.abort('enough');
-      });
+      for (const controller of victim.controllers) victim.machine.loop.postFirst(() => controller.abort(ENOUGH));
       return 0;
     },
   },

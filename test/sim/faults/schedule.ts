@@ -33,6 +33,7 @@ const TARGETS = [
   [Op.create2, Op.multi],
   [Op.create2, Op.multi],
   [Op.delete, Op.multi],
+  [Op.multi, Op.setData],
   [Op.getChildren, Op.getChildren2],
 ];
 

@@ -2,6 +2,7 @@
 import { ignore } from '../../../src/client/callbacks.js';
 import { remove, setData } from '../../../src/protocol/operations.js';
 import { ANY_VERSION } from '../../../src/protocol/records.js';
+import { ENOUGH } from '../caller.js';
 import { EventType, type Outcome, parentOf } from '../model/tree.js';
 import { OPERATOR, T } from '../world.js';
 import { hold } from './link-faults.js';
@@ -49,6 +50,20 @@ export const STAGED_FAULTS: Record<string, Fault> = {
         if (world.chance(0.7)) hold(scene, [victim.machine.route.toClient], 70);
       });
       return QUIET_MS + 150;
+    },
+  },
+
+  /** One signal aborts several callers, so that the first to leave may clear the way for another. */
+  'aborted-together': {
+    disturbs: 'nobody',
+    weight: 0.5,
+    strike(scene) {
+      const { world, victim } = scene;
+      const controller = new AbortController();
+      askLater(scene, world.random.pick(world.clients), QUIET_MS, { workMs: 100 });
+      for (let count = 0; count < 4; count++) askLater(scene, victim, QUIET_MS + 30, { workMs: 80, controller });
+      victim.machine.setTimer(() => controller.abort(ENOUGH), QUIET_MS + 70).unref();
+      return 0;
     },
   },
 

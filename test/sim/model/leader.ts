@@ -48,7 +48,11 @@ export class Leader {
     for (const [session, { expiresAt }] of this.#sessions) {
       if (expiresAt > clock.now) continue;
       clock.note?.(this.#server.name, `finds that session ${session.id} of ${session.name} has timed out`);
-      this.propose({ session, opcode: closeSession.opcode, request: null, isOutside: false }, null, null);
+      this.propose(
+        { session, opcode: closeSession.opcode, request: null, isOutside: false, isExpiry: true },
+        null,
+        null,
+      );
     }
   }
 

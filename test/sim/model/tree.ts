@@ -47,6 +47,8 @@ export interface Write {
   readonly request: unknown;
   /** Not from a client under test. No ACL stops it. */
   readonly isOutside: boolean;
+  /** The leader ends the session by itself. */
+  readonly isExpiry?: boolean;
 }
 
 export interface Transaction {

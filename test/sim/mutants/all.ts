@@ -1,5 +1,6 @@
 import { ENGINE_MUTANTS } from './engine.js';
 import { LEASE_MUTANTS } from './lease.js';
+import { MIRROR_MUTANTS } from './mirror.js';
 import type { Mutant } from './mutant.js';
 import { NESTING_MUTANTS } from './nesting.js';
 import { REQUESTS_MUTANTS } from './requests.js';
@@ -8,5 +9,6 @@ export const MUTANTS: Record<string, Mutant> = {
   ...LEASE_MUTANTS,
   ...REQUESTS_MUTANTS,
   ...ENGINE_MUTANTS,
+  ...MIRROR_MUTANTS,
   ...NESTING_MUTANTS,
 };

@@ -22,6 +22,8 @@ export class Referee {
   readonly writes: Writes;
   /** The callers that wait with no limit, in the order of their calls. */
   readonly patient = new Set<{ readonly id: string; readonly line: string }>();
+  /** The identities whose `withLock` callback is running. */
+  readonly callbacks = new Set<string>();
   /** The clients whose create has failed for want of its directory. */
   readonly hasMissedDirectory = new Set<string>();
   readonly #world: World;
@@ -33,10 +35,11 @@ export class Referee {
     this.tenures = new Tenures(world);
     this.progress = new Progress(world, contest.locks);
     this.channels = new Channels(world);
-    this.writes = new Writes(world);
+    this.writes = new Writes(world, this.tenures);
     world.ensemble.commitListeners.add(({ write }, { err, response }) => {
       const results = (response as { results?: MultiResult[] } | null)?.results;
-      const isMissing = err === Err.NO_NODE || results?.some((result) => result.err === Err.NO_NODE);
+      const isMissing =
+        err === Err.NO_NODE || results?.some((result) => result.err === Err.NO_NODE || result.err === Err.NODE_EXISTS);
       if (isMissing) this.hasMissedDirectory.add(write.session.name);
     });
   }
@@ -54,8 +57,10 @@ export class Referee {
       if (tookMs > CLOSE_MS + T / 10 + 10 && machine.loop.pausedUntil < calledAt)
         this.#world.fail('unsettled', `the close of ${name} took ${tookMs} ms`);
     };
+    if (!client.closed.has(zk)) client.closedAt = calledAt;
     client.closed.add(zk);
     client.closings.push(this.progress.settles(name, 'the close', zk.close()).then(checkTime));
+    this.tenures.closed(client);
   }
 
   /** The nodes and watches that the servers still keep for any client. */

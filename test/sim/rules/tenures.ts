@@ -29,6 +29,15 @@ export interface Tenure {
   isOver: boolean;
 }
 
+export interface Unreleased {
+  readonly id: string;
+  readonly client: Client;
+  readonly paths: readonly string[];
+  readonly token: bigint;
+  /** It is the grant of a `withLock` or `run` callback. */
+  readonly hasCallback: boolean;
+}
+
 /** By then a holder on a healthy network has heard of a delete. */
 const NEWS_MS = 100;
 const HARMLESS_TO_NEWS = [
@@ -49,7 +58,7 @@ export class Tenures {
   readonly #givenUp = new Set<string>();
   readonly #taken: { path: string; token: bigint; session: Session | null; wasBehind: boolean }[] = [];
   /** The grants, lost ones too, whose callers have not released them. */
-  readonly unreleased = new Set<{ readonly id: string; readonly paths: readonly string[]; readonly token: bigint }>();
+  readonly unreleased = new Set<Unreleased>();
   /** The callers that may take a node over from another session, each as its client's name and its identity. */
   readonly reclaimers = new Set<string>();
   /** The nodes that their own client has heard to be gone. */
@@ -132,6 +141,19 @@ export class Tenures {
     }
   }
 
+  /** A close aborts the grants at once. */
+  closed(client: Client): void {
+    for (const tenure of this.#current) {
+      if (tenure.client === client && this.isHeld(tenure))
+        this.#world.fail('warning', `${tenure.holds[0]?.id} is held, though its client is closing`);
+    }
+  }
+
+  /** By someone else. */
+  wasTaken({ path, token }: Hold): boolean {
+    return this.#taken.some((node) => node.path === path && node.token === token);
+  }
+
   killed(client: Client): void {
     for (const tenure of this.#current) if (tenure.client === client) this.#current.delete(tenure);
   }
@@ -186,6 +208,7 @@ export class Tenures {
       }
     } else {
       if (write.opcode !== closeSession.opcode) this.#checkGivenUp(path, token, write.session);
+      else if (!write.isExpiry) this.#checkDrained(path, token);
       for (const tenure of this.#current) {
         if (tenure.holds.some((hold) => hold.path === path && hold.token === token)) this.#checkUnguarded(tenure, path);
       }
@@ -215,6 +238,15 @@ export class Tenures {
     for (const grant of this.unreleased) {
       if (grant.token === token && grant.paths.includes(path))
         this.#world.fail('unreleased', `${session.name} deleted ${path}, which ${grant.id} had not released`);
+    }
+  }
+
+  /** A close gives a running callback a tenth of T. */
+  #checkDrained(path: string, token: bigint): void {
+    for (const { id, client, paths, hasCallback, token: own } of this.unreleased) {
+      const sinceMs = this.#world.clock.now - client.closedAt;
+      if (hasCallback && own === token && paths.includes(path) && sinceMs < 0.096 * T)
+        this.#world.fail('drain', `${path} went ${sinceMs.toFixed(1)} ms after the close, with ${id} still at work`);
     }
   }
 

@@ -155,13 +155,13 @@ export const THEMES: Record<string, Theme> = {
   'worst-tick': { weight: 3, faults: ['cut-before-news'], chains: [1], chainLength: 1, hasObserver: true, ticks: [2] },
   deposed: { weight: 3, faults: ['leader-deposed'], chains: [1], chainLength: 1 },
   outage: { weight: 5, faults: ['brief-outage'], chains: [1], chainLength: 1 },
-  'one-address': { weight: 0, faults: ['server-dark'], chains: [1], chainLength: 1, hasOneAddress: true },
+  'one-address': { weight: 2, faults: ['server-dark'], chains: [1], chainLength: 1, hasOneAddress: true },
   'coarse-uptime': {
-    weight: 0,
+    weight: 2,
     faults: ['suspended', 'suspended', 'wall-clock-stepped', 'link-silenced'],
     hasCoarseUptime: true,
   },
-  thaw: { weight: 0, faults: ['stalled-when-idle'], chains: [1], chainLength: 1 },
+  thaw: { weight: 2, faults: ['stalled-when-idle'], chains: [1], chainLength: 1 },
   'late-writes': {
     weight: 0,
     faults: ['write-overtaken', 'write-overtaken', 'write-overtaken', 'aborted'],

@@ -1,3 +1,4 @@
+import { COMMITS_MUTANTS } from './commits.js';
 import { ENGINE_MUTANTS } from './engine.js';
 import { LEASE_MUTANTS } from './lease.js';
 import { MIRROR_MUTANTS } from './mirror.js';
@@ -8,6 +9,7 @@ import { REQUESTS_MUTANTS } from './requests.js';
 export const MUTANTS: Record<string, Mutant> = {
   ...LEASE_MUTANTS,
   ...REQUESTS_MUTANTS,
+  ...COMMITS_MUTANTS,
   ...ENGINE_MUTANTS,
   ...MIRROR_MUTANTS,
   ...NESTING_MUTANTS,

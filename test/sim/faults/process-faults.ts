@@ -38,6 +38,7 @@ export const PROCESS_FAULTS: Record<string, Fault> = {
       // With no uptime to ask, a step forward looks like a suspend.
       if ((!machine.hasUptime && !machine.wallGoesBack) || machine.uptimeStepMs > 10) {
         scene.victim.isDisturbed = true;
+        scene.victim.mayReconnect = true;
         return cling(scene, T / 8);
       }
       cling(scene, T / 8);

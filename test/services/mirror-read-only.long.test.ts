@@ -6,7 +6,10 @@ import { until } from '../../src/testing/until.js';
 import { connectFor, proxyFor, settle, track } from '../support/fixture.js';
 
 test('on a server without a quorum a mirror loads, sends no sync, and is not current until there is one', async () => {
-  const ensemble = await startEnsemble({ properties: { 'readonlymode.enabled': true } });
+  const ensemble = await startEnsemble({
+    properties: { 'readonlymode.enabled': true },
+    config: ['localSessionsEnabled=true', 'localSessionsUpgradingEnabled=true'],
+  });
   onTestFinished(() => ensemble.stop());
   const { leader, followers } = await ensemble.untilServing();
   const writer = await connectFor(leader.address);

@@ -4,7 +4,7 @@ import { connect as tlsConnect } from 'node:tls';
 import { type Endpoint, formatEndpoint } from '../../client/connect-string.js';
 import { toError } from '../../client/errors.js';
 import type { Settings } from '../../client/options.js';
-import { answerChallenge } from '../../client/session/sasl.js';
+import { credentialsFor, startLogin, takeStep } from '../../client/session/credentials.js';
 import { serverError } from '../../protocol/error-codes.js';
 import { FrameSplitter } from '../../protocol/frames.js';
 import { connectRequest } from '../../protocol/handshake.js';
@@ -32,10 +32,12 @@ export class BareSocket {
     const { endpoints } = settings;
     const first = randomInt(endpoints.length);
     for (let tried = 1; ; tried++) {
-      const socket = new BareSocket(endpoints[(first + tried) % endpoints.length] as Endpoint, settings);
+      const endpoint = endpoints[(first + tried) % endpoints.length] as Endpoint;
+      const fresh = await credentialsFor(settings, endpoint);
+      const socket = new BareSocket(endpoint, fresh);
       const timer = setTimeout(() => socket.#giveUp(), settings.connectTimeoutMs / endpoints.length);
       try {
-        await Promise.race([socket.#greet(settings), socket.lost]);
+        await Promise.race([socket.#greet(fresh, endpoint), socket.lost]);
         return socket;
       } catch (error) {
         socket.#giveUp();
@@ -107,7 +109,7 @@ export class BareSocket {
     this.#socket.destroy(new Error('no answer'));
   }
 
-  async #greet({ sessionTimeoutMs, sasl, auth }: Settings): Promise<void> {
+  async #greet({ sessionTimeoutMs, sasl, auth }: Settings, endpoint: Endpoint): Promise<void> {
     const fresh = { protocolVersion: 0, lastZxidSeen: 0n, sessionId: 0n, passwd: Buffer.alloc(16), readOnly: false };
     this.#writer.beginFrame();
     connectRequest.write(this.#writer, { ...fresh, timeOut: sessionTimeoutMs });
@@ -116,8 +118,12 @@ export class BareSocket {
     await new Promise((resolve) => this.#expected.push(resolve));
     this.#isOpen = true;
     if (sasl) {
-      const { token } = await this.call(op.sasl, { token: Buffer.alloc(0) });
-      await this.call(op.sasl, { token: answerChallenge(String(token), sasl).response });
+      const { mechanism, firstToken } = await startLogin(sasl, endpoint);
+      let token: Uint8Array | null = firstToken ?? Buffer.alloc(0);
+      while (token) {
+        const reply: { token: Buffer | null } = await this.call(op.sasl, { token: Buffer.from(token) });
+        token = reply.token && !mechanism.isComplete ? await takeStep(mechanism, reply.token) : null;
+      }
     }
     for (const entry of auth) await this.call(op.auth, { type: 0, ...entry });
   }

@@ -5,6 +5,7 @@ import { addAbortSignal } from 'node:stream';
 import { connect as tlsConnect } from 'node:tls';
 import type { Endpoint } from '../../client/connect-string.js';
 import type { Settings } from '../../client/options.js';
+import { credentialsFor } from '../../client/session/credentials.js';
 
 export interface Target {
   server: string;
@@ -23,7 +24,12 @@ export async function describeTarget(server: string, settings: Settings): Promis
   // In the middle of a rolling upgrade there are two.
   const zookeeper = [...new Set(answers.flat())].sort().join(', ') || null;
   const zkBaton: string = createRequire(import.meta.url)('zk-baton/package.json').version;
-  return { server, tls: Boolean(settings.tls), date, versions: { zkBaton, node: process.versions.node, zookeeper } };
+  return {
+    server,
+    tls: Boolean(settings.tls ?? settings.functions.tls),
+    date,
+    versions: { zkBaton, node: process.versions.node, zookeeper },
+  };
 }
 
 /** From what another party wrote, of which nothing is sure. */
@@ -38,7 +44,8 @@ export function readTarget({ server, tls, date, versions }: Partial<Target>): Ta
 }
 
 /** The client protocol has no version in it. `srvr` is the one admin command that a server answers by default. */
-async function askVersion(endpoint: Endpoint, { tls }: Settings): Promise<string[]> {
+async function askVersion(endpoint: Endpoint, settings: Settings): Promise<string[]> {
+  const { tls } = await credentialsFor(settings, endpoint);
   const servername = isIP(endpoint.host) ? undefined : endpoint.host;
   const socket = tls ? tlsConnect({ servername, ...tls, ...endpoint }) : tcpConnect(endpoint);
   let answer = '';

@@ -55,6 +55,9 @@ const GROWTH = {
 export type GrowthName = keyof typeof GROWTH;
 
 export const SCENARIOS: readonly Scenario[] = [
+  ...[1024, 10_240].map((size): Scenario => {
+    return { family: 'shards', key: `${size}`, title: `${size.toLocaleString('en-US')} shards`, setting: 'disk', size };
+  }),
   ...Object.entries(LOAD).map(([key, load]): Scenario => ({ family: 'load', key, setting: 'memory', ...load })),
   ...Object.entries(GROWTH).map(([key, growth]): Scenario => ({ family: 'growth', key, ...growth })),
 ];

@@ -5,6 +5,7 @@ import { startProfile } from './profile.js';
 import type { Reading, Readings } from './results.js';
 import { type GrowthName, type LoadName, nameOf, type Scenario } from './scenario-catalog.js';
 import type { Stage } from './servers.js';
+import { shareOut } from './shards.js';
 import { startScript, type Worker } from './worker.js';
 import type { GrowthJob } from './workers/growth.js';
 import type { LoadJob } from './workers/load/scene.js';
@@ -16,7 +17,7 @@ const GROWTH_WARM_UPS = 3;
 export async function play(stage: Stage, scenario: Scenario, plan: Plan): Promise<Readings> {
   const result = { kind: 'readings', workload: nameOf(scenario), environment: stage.environment } as const;
   try {
-    const readings = await (scenario.family === 'load' ? underLoad : grow)(stage, scenario, plan);
+    const readings = await { shards: shareOut, load: underLoad, growth: grow }[scenario.family](stage, scenario, plan);
     return { ...result, readings, failures: [] };
   } catch (error) {
     return { ...result, readings: [], failures: [(error as Error).message] };

@@ -19,7 +19,8 @@ function candidacy(zk, path) {
             finish();
             return ended;
           };
-          resolve(new Proxy(grant, { get: (_, name) => (name === 'release' ? release : grant[name]) }));
+          const methods = { release, commit: grant.commit.bind(grant), update: grant.update.bind(grant) };
+          resolve(new Proxy(grant, { get: (_, name) => methods[name] ?? grant[name] }));
         });
       const ended = new Election(zk, path).run(lead, { signal: stepDown.signal }).catch((error) => {
         signal?.removeEventListener('abort', withdraw);

@@ -84,6 +84,7 @@ export class Ensemble {
   readonly #routes: Route[] = [];
   readonly #isolated = new Set<Member>();
   readonly #observers: { observer: Member; uplink: Relay }[] = [];
+  readonly #spares: Member[] = [];
   readonly #options: EnsembleOptions;
 
   private constructor(members: [Member, Member, Member], options: EnsembleOptions) {
@@ -154,6 +155,16 @@ export class Ensemble {
     return { observer, uplink };
   }
 
+  /** With `reconfigEnabled`: starts a server that follows these voters, and is ready for a reconfig to add it. */
+  async addSpare(voters: readonly Member[]): Promise<Member> {
+    const spare = await Member.create(100 + this.#spares.length, this.#options);
+    this.#spares.push(spare);
+    this.#configure(spare, this.#options, [...voters, spare]);
+    await spare.launch();
+    await spare.untilServing();
+    return spare;
+  }
+
   /** Silences a member's links to its peers, both ways. Clients still reach it. */
   isolate(member: Member): void {
     if (this.#routes.length === 0) throw new Error('with reconfigEnabled the links between servers have no proxies');
@@ -176,13 +187,13 @@ export class Ensemble {
 
   async stop(): Promise<void> {
     const observers = this.#observers.map(({ observer }) => observer);
-    await Promise.all([...this.members, ...observers].map((member) => member.dispose()));
+    await Promise.all([...this.members, ...observers, ...this.#spares].map((member) => member.dispose()));
     await Promise.all(this.#allRelays().map((relay) => relay.stop()));
   }
 
   #allRelays(): Relay[] {
     const ofObservers = this.#observers.flatMap(({ observer, uplink }) => [observer.proxy, uplink]);
-    return [...this.peerRelays(), ...this.members.map((member) => member.proxy), ...ofObservers];
+    return [...this.peerRelays(), ...[...this.members, ...this.#spares].map(({ proxy }) => proxy), ...ofObservers];
   }
 
   async #startRoutes(): Promise<void> {
@@ -211,10 +222,10 @@ export class Ensemble {
     return this.#routes.find((route) => route.from === from && route.to === to);
   }
 
-  #configure(member: Member, options: EnsembleOptions): void {
+  #configure(member: Member, options: EnsembleOptions, peers: readonly Member[] = this.members): void {
     const { reconfigEnabled = false, observerMasters, skipACL } = options;
     const masterLines = observerMasters ? [`observerMasterPort=${member.observerMasterPort}`] : [];
-    const membership = this.members.map((peer) => {
+    const membership = peers.map((peer) => {
       const route = this.#route(member, peer);
       return route ? serverLine(peer.id, route.quorum.port, route.election.port) : peer.serverLine;
     });

@@ -1,8 +1,9 @@
 // The lease at the shortest session that servers grant, two ticks: on a follower, and on an observer behind it.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { startEnsemble } from '../../rig/ensemble.js';
+import { type Ensemble, type Member, startEnsemble } from '../../rig/ensemble.js';
 import { Op } from '../../rig/proxy.js';
+import type { Relay } from '../../rig/relay.js';
 import { linkOf } from '../../src/client/link.js';
 import { Lock } from '../../src/index.js';
 import { until } from '../../src/testing/until.js';
@@ -10,7 +11,7 @@ import { connectFor, freshPath, proxyFor, quiet, settle, track } from '../suppor
 
 const TICK_MS = 4000;
 const T = 2 * TICK_MS;
-let ensemble, leader, master, observer, uplink;
+let ensemble: Ensemble, leader: Member, master: Member, observer: Member, uplink: Relay;
 
 beforeAll(async () => {
   ensemble = await startEnsemble({ observerMasters: true, tickTime: TICK_MS });

@@ -56,8 +56,7 @@ class Clock {
     if (lead === null || this.#uptimeLead === null) return null;
     const suspendedMs = lead - this.#uptimeLead;
     if (this.#isUptimeFine && Math.abs(suspendedMs) <= 2 * FINE_UPTIME_MS) return 0;
-    // The true lead never falls, so the highest reading is the nearest to it.
-    this.#uptimeLead = Math.max(lead, this.#uptimeLead);
+    this.#uptimeLead = lead;
     return Math.max(suspendedMs + (this.#isUptimeFine ? FINE_UPTIME_MS : COARSE_UPTIME_MS), 0);
   }
 

@@ -28,8 +28,6 @@ export interface CredentialOptions {
 }
 
 interface Login {
-  readonly username: string;
-  readonly password: string;
   /** For messages. */
   readonly what: string;
   /** The mechanism is the user's, and may do better next time. */
@@ -142,8 +140,6 @@ function readSasl(sasl: SaslOptions): Login {
       throw new TypeError('sasl takes either a mechanism, or a username and a password');
     }
     return {
-      username: '',
-      password: '',
       what: 'the SASL login',
       isCustom: true,
       start: (server) => sasl.mechanism(server),
@@ -153,8 +149,6 @@ function readSasl(sasl: SaslOptions): Login {
   const password = checkString('sasl.password', sasl.password);
   return {
     what: `the SASL password of ${quote(username)}`,
-    username,
-    password,
     isCustom: false,
     start: () => new DigestMd5({ username, password }),
   };

@@ -3,7 +3,20 @@ import type { Violation } from './checker.js';
 
 /** A broken rule: one of the checker's, or one that only the soak can see. */
 export interface Finding {
-  readonly rule: Violation['rule'] | 'channels' | 'nesting' | 'attempts' | 'register' | 'mirror' | 'load';
+  readonly rule:
+    | Violation['rule']
+    | 'channels'
+    | 'nesting'
+    | 'attempts'
+    | 'register'
+    | 'mirror'
+    | 'load'
+    | 'commit'
+    | 'fence'
+    | 'counter'
+    | 'queue'
+    | 'barrier'
+    | 'shards';
   readonly message: string;
 }
 
@@ -18,6 +31,14 @@ const EVERYDAY = [
   'nested calls, side by side',
   'nested calls, not awaited',
   'stray calls that queued',
+  'calls within a grant',
+  'calls within a MultiLock',
+  'plain commits',
+  'commits under a lock',
+  'counter adds',
+  'queue items done',
+  'barrier waits that were let through',
+  'double barrier rounds',
   'single attempts granted',
   'single attempts refused',
   'registration updates',
@@ -29,11 +50,19 @@ const EVERYDAY = [
 ] as const;
 
 /** These come once for each fault or round. */
-const CHECKS = ['registrations checked', 'mirrors checked', 'attempts at a free lock'] as const;
+const CHECKS = [
+  'registrations checked',
+  'mirrors checked',
+  'attempts at a free lock',
+  'shards taken up',
+  'journal entries checked',
+  'commits after being told to stop',
+] as const;
 
 /** Each comes with a kind of fault, and is demanded of a run that had that kind. */
 const WITH_FAULT = {
   'registrations that came back': 'registration-deleted',
+  'commits refused to a lost grant': 'holder-deleted',
   'big reads': 'holder-reads',
   'big writes': 'holder-writes',
   'long jobs': 'waiter-stalled',

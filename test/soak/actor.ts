@@ -14,10 +14,22 @@ export interface Actor {
   readonly random: Random;
 }
 
+const closing = new WeakSet<ZooKeeper>();
+
+export function close(zk: ZooKeeper): Promise<void> {
+  closing.add(zk);
+  return zk.close();
+}
+
+/** Also while it waits for callbacks to end, when its state does not say so yet. */
+export function isClosed(zk: ZooKeeper): boolean {
+  return closing.has(zk) || zk.state === 'closed';
+}
+
 /** Whether any call of this client may fail like that: it is closed, or has long found no server. */
 export function isOutage(zk: ZooKeeper, error: unknown): boolean {
   const code = codeOf(error);
-  return (code === 'CLOSED' && zk.state === 'closed') || (code === 'CONNECT_FAILED' && zk.state !== 'connected');
+  return (code === 'CLOSED' && isClosed(zk)) || (code === 'CONNECT_FAILED' && zk.state !== 'connected');
 }
 
 /** Makes a plain call, which any disconnect may fail. Undefined if it failed, which is recorded unless it is expected. */

@@ -12,6 +12,7 @@ import {
 } from '../../src/index.js';
 import { type Actor, isOutage } from './actor.js';
 import { type Arrival, clock, type Hold } from './history.js';
+import { commitUnder } from './journal.js';
 import type { Account } from './ledger.js';
 import { type Manner, readQueue, type SoakLock } from './locks.js';
 import { codeOf } from './recorder.js';
@@ -22,6 +23,8 @@ export interface Plan extends Manner {
   readonly accounts?: readonly SoakLock[] | undefined;
   /** It enters another call's turn, and so stands in no queue. */
   readonly isNested?: boolean;
+  /** It ends with a commit through its grant. A grant that is told to stop always tries one. */
+  readonly commits?: boolean;
 }
 
 /** A grant that its caller has seen to be held. */
@@ -43,6 +46,8 @@ const IDLE_MS = 5;
 let calls = 0;
 /** For each lock, the number of the latest lingering call to be served. */
 const latestServed = new Map<SoakLock, number>();
+/** For each client, the OwnerLock identities that have a callback running, other than a nested one. */
+const inCallback = new WeakMap<ZooKeeper, Set<string>>();
 
 export class Call {
   readonly plan: Plan;
@@ -71,7 +76,11 @@ export class Call {
     const { timeoutMs, signal } = options;
     const onGrant = async (grant: Grant): Promise<void> => {
       const tenure = this.#begin(grant);
-      if (tenure) await work(tenure);
+      if (!tenure) return;
+      const endCallback = verb === 'withLock' ? this.#noteOwnerCallback() : undefined;
+      await work(tenure);
+      if (this.plan.commits || !grant.held) await this.#commit(grant);
+      endCallback?.();
     };
     this.#number = ++calls;
     try {
@@ -112,6 +121,26 @@ export class Call {
       await grant.release();
     }
     return 'granted';
+  }
+
+  /** Some commits are left for the release to wait for. */
+  async #commit(grant: Grant): Promise<void> {
+    const { lock, accounts = [lock], isReader, linger, isNested } = this.plan;
+    const locks = accounts.filter(({ permits }) => permits === 1).map(({ name }) => name);
+    const turn = linger && !isNested ? this.#number : 0;
+    const commit = commitUnder(this.#actor, this.#zk, grant, { locks, token: grant.token, isReader, turn });
+    if (this.#actor.random.next() < 0.7) await commit;
+  }
+
+  /** Returns the function that notes its end. */
+  #noteOwnerCallback(): (() => void) | undefined {
+    const { lock, identity, isNested } = this.plan;
+    if (!lock.isSharedByOwner || isNested) return undefined;
+    const running = inCallback.get(this.#zk) ?? new Set();
+    if (running.has(identity))
+      this.#actor.recorder.find('nesting', `two callbacks of the owner ${identity} ran at once`);
+    inCallback.set(this.#zk, running.add(identity));
+    return () => running.delete(identity);
   }
 
   #begin(grant: Grant): Tenure | undefined {

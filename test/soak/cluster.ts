@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Ensemble, startEnsemble } from '../../rig/ensemble.js';
 import { seededRandom } from '../../rig/random.js';
-import { connect, type ZooKeeper } from '../../src/index.js';
+import { nullIf } from '../../src/client/errors.js';
+import { Counter, connect, type ZooKeeper } from '../../src/index.js';
 import { type Finding, noActivities } from './activities.js';
 import { type Rules, stalledSince } from './checker.js';
 import { clock, emptyHistory, type History, type Hold } from './history.js';
@@ -11,6 +12,8 @@ import type { Records } from './recorder.js';
 import type { Scene } from './scene.js';
 import { FAULTS, type PlannedFault } from './schedule.js';
 import { compareViews, readServiceTree } from './service-tree.js';
+import { checkState, compareShares, type Stored } from './state-checker.js';
+import { COUNTER, JOURNAL, noStateRecords, parseJournal, QUEUE, SHARDS, STATE_ROOT } from './state-records.js';
 import { WorkerHandle } from './worker-handle.js';
 
 export interface ClusterOptions {
@@ -37,6 +40,7 @@ export class Cluster {
   readonly #ensemble: Ensemble;
   readonly #workers: WorkerHandle[] = [];
   readonly #holds = new Map<string, Hold>();
+  #state = noStateRecords();
   #outsider!: ZooKeeper;
   #rounds = 0;
 
@@ -48,7 +52,13 @@ export class Cluster {
       cluster.#outsider = await connect(ensemble.directConnectString, { sessionTimeoutMs: 2 * SESSION_MS });
       const random = seededRandom(~seed);
       for (let index = 0; index < workers; index++) {
-        const settings = { index, seed: random.int(2 ** 31), periodMs: workers * PERIOD_PER_WORKER_MS, mutant };
+        const settings = {
+          index,
+          workers,
+          seed: random.int(2 ** 31),
+          periodMs: workers * PERIOD_PER_WORKER_MS,
+          mutant,
+        };
         cluster.#workers.push(await WorkerHandle.create(ensemble, settings, (records) => cluster.#record(records)));
       }
       await Promise.all(cluster.#workers.map((worker) => worker.spawn()));
@@ -69,6 +79,7 @@ export class Cluster {
     this.history = emptyHistory();
     this.findings = [];
     this.#holds.clear();
+    this.#state = noStateRecords();
     await this.#resume();
     await this.#checkServices();
   }
@@ -92,11 +103,13 @@ export class Cluster {
 
   /** Lets all work end, and looks at what is left. The clients stay open, since closing them would clean up. */
   async endRound(): Promise<void> {
+    await this.#emptyQueue();
     await Promise.all(this.#workers.map((worker) => worker.call('finish')));
     const giveUpAt = clock() + CLEANUP_MS;
     let leftovers = await this.#findLeftovers();
     while (leftovers.length > 0 && clock() < giveUpAt) leftovers = await sleep(100).then(() => this.#findLeftovers());
     this.history.leftovers.push(...leftovers);
+    await this.#checkState();
     if (leftovers.length === 0) await this.#workers[this.#rounds++ % this.#workers.length]?.call('attemptFreeLocks');
   }
 
@@ -160,8 +173,36 @@ export class Cluster {
         (error: Error): Finding[] => [{ rule: 'error', message: `the services cannot be read: ${error.message}` }],
       );
     });
+    await this.#insist(async () =>
+      compareShares(await Promise.all(this.#workers.map((worker) => worker.call('share')))),
+    );
     this.activities['registrations checked'] += this.#workers.length;
     this.activities['mirrors checked'] += this.#workers.length;
+  }
+
+  async #emptyQueue(): Promise<void> {
+    await Promise.all(this.#workers.map((worker) => worker.call('stopPutting')));
+    await this.#insist(async () => {
+      const { length } = await this.#list(`${QUEUE}/entries`);
+      return length === 0 ? [] : [{ rule: 'queue', message: `nobody takes the last ${length} items` }];
+    });
+  }
+
+  /** Holds what the workers were told against what the servers have, and clears that away for the next round. */
+  async #checkState(): Promise<void> {
+    const zk = this.#outsider;
+    const stored: Stored = {
+      journal: parseJournal(await this.#list(JOURNAL)),
+      count: await new Counter(zk, COUNTER).get(),
+    };
+    this.findings.push(...checkState(this.#state, stored, this.history, this.rules));
+    this.activities['journal entries checked'] += stored.journal.length;
+    await zk.delete(STATE_ROOT, { recursive: true }).catch(nullIf('NO_NODE'));
+  }
+
+  async #list(path: string): Promise<string[]> {
+    await this.#outsider.sync();
+    return (await this.#outsider.getChildren(path).catch(nullIf('NO_NODE'))) ?? [];
   }
 
   /** Looks until nothing is wrong. What is still wrong when the time for progress is up stands. */
@@ -172,7 +213,10 @@ export class Cluster {
     this.findings.push(...findings);
   }
 
-  #record({ holds, failures, findings, activities }: Records): void {
+  #record({ holds, failures, findings, activities, state = noStateRecords() }: Records): void {
+    this.#state.writes.push(...state.writes);
+    this.#state.gates.push(...state.gates);
+    this.#state.visits.push(...state.visits);
     for (const [activity, count] of activities) this.activities[activity] += count;
     for (const finding of findings) this.findings.push(finding);
     this.history.failures.push(...failures);
@@ -181,7 +225,7 @@ export class Cluster {
       if (known) Object.assign(known, hold);
       else {
         this.#holds.set(hold.id, hold);
-        this.history.holds.push(hold);
+        (SHARDS.includes(hold.lock) ? this.#state.shardHolds : this.history.holds).push(hold);
       }
     }
   }
@@ -189,9 +233,12 @@ export class Cluster {
   async #findLeftovers(): Promise<string[]> {
     const leftovers: string[] = [];
     await this.#ensemble.untilServing();
+    // A client keeps its receipts for as long as its session lasts.
+    const receipts = (await this.#list('/zk-baton-receipts')).length;
     for (const member of this.#ensemble.members) {
-      const [nodes, watches] = await Promise.all([member.ephemeralCount(), member.watchCount()]);
-      if (nodes > 0)
+      const [all, watches] = await Promise.all([member.ephemeralCount(), member.watchCount()]);
+      const nodes = all - receipts;
+      if (nodes !== 0)
         leftovers.push(`server ${member.id} has ${nodes} ephemeral nodes: ${await member.command('dump')}`);
       if (watches > 0) leftovers.push(`server ${member.id} has ${watches} watches: ${await member.command('wchp')}`);
     }

@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { int, sized } from '../../rig/bytes.js';
 import { type Frame, type FrameProxy, Op } from '../../rig/proxy.js';
-import { cling, inTime, type Scene, type Strike, shortMs, shortOrLongMs } from './scene.js';
+import { until } from '../../src/testing/until.js';
+import { cling, inTime, PAST_SESSION_MS, type Scene, type Strike, shortMs, shortOrLongMs } from './scene.js';
 
 /** What the recipes send in a healthy second. */
 const REQUESTS = [
@@ -82,6 +83,29 @@ export const LINK_FAULTS = {
 
   'request-lost': losing('request'),
   'reply-lost': losing('reply'),
+
+  /**
+   * A commit's attempt is held up until its client has given the connection up. It then arrives before the client has
+   * found another server, after it has, or once its session has ended and others have written under its lock.
+   */
+  async 'attempt-late'(scene): Promise<boolean> {
+    const { victim, random } = scene;
+    const { member } = victim;
+    const proxy = member && victim.proxies.get(member);
+    const marks = random.pick([['committed'], ['committed', '/soak/']]);
+    const isAttempt = ({ direction, opcode, bytes }: Frame): boolean =>
+      direction === 'toServer' && opcode === Op.multi && marks.every((mark) => bytes.includes(mark));
+    if (!proxy || !(await inTime(proxy.holdFrom(isAttempt), FRAME_WAIT_MS))) return false;
+    const arrives = random.pick(['before the move', 'after the move', 'after the session'] as const);
+    if (arrives !== 'after the move') onEachLink(scene, (other) => other !== proxy && other.refuse());
+    const isDue = (): boolean =>
+      victim.member !== member && (arrives !== 'after the move' || victim.member !== undefined);
+    await until(`worker ${victim.index} to leave server ${member.id}`, isDue);
+    if (arrives === 'after the session') await sleep(PAST_SESSION_MS);
+    proxy.release();
+    await sleep(random.int(50));
+    return true;
+  },
 
   'reply-malformed': onFrames(({ random }) => {
     const opcode = random.pick(REQUESTS);

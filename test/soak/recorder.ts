@@ -1,6 +1,7 @@
 import type { Grant } from '../../src/index.js';
 import type { Activity, Finding } from './activities.js';
 import { clock, type Failure, type Hold } from './history.js';
+import { noStateRecords, type StateRecords } from './state-records.js';
 
 /** A hold is sent again whenever it has changed. */
 export interface Records {
@@ -8,6 +9,7 @@ export interface Records {
   readonly failures: Failure[];
   readonly findings: Finding[];
   readonly activities: [Activity, number][];
+  readonly state?: StateRecords;
 }
 
 export type HoldFacts = Pick<Hold, 'lock' | 'path' | 'owner' | 'isReader' | 'isLingering' | 'session' | 'arrival'>;
@@ -17,6 +19,7 @@ export type HoldFacts = Pick<Hold, 'lock' | 'path' | 'owner' | 'isReader' | 'isL
  * what is recorded. So can the records that a killed worker never sent: an overlap on record is a real one.
  */
 export class Recorder {
+  state = noStateRecords();
   readonly #worker: number;
   readonly #changed = new Set<Hold>();
   readonly #latest = new Map<string, Hold>();
@@ -90,9 +93,11 @@ export class Recorder {
   take(): Records {
     const holds = [...this.#changed];
     const activities = [...this.#activities];
+    const { state } = this;
+    this.state = noStateRecords();
     this.#changed.clear();
     this.#activities.clear();
-    return { holds, activities, failures: this.#failures.splice(0), findings: this.#findings.splice(0) };
+    return { holds, activities, state, failures: this.#failures.splice(0), findings: this.#findings.splice(0) };
   }
 }
 

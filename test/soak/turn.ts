@@ -1,6 +1,6 @@
 // The ways in which a caller takes a turn at a lock.
 import { type AcquireOptions, Election, type LingerOptions } from '../../src/index.js';
-import { type Actor, isOutage } from './actor.js';
+import { type Actor, isClosed, isOutage } from './actor.js';
 import { Call, type Plan, type Tenure, type Verb } from './call.js';
 import { clock } from './history.js';
 import { ACCOUNTS, LOCKS, SESSION_MS, type SoakLock } from './locks.js';
@@ -56,7 +56,8 @@ export async function takeTurn(actor: Actor, plan: Plan): Promise<void> {
   else if (style < 0.24) options.timeoutMs = 0;
   else if (style < 0.34) options.timeoutMs = limitMs;
 
-  const turn = plan.reentrant ? takeNestingTurn(actor, call, options) : call.run(eitherVerb(actor), options, work);
+  const nests = plan.reentrant || (!(recipe instanceof Election) && random.next() < 0.08);
+  const turn = nests ? takeNestingTurn(actor, call, options) : call.run(eitherVerb(actor), options, work);
   // A lingering caller has no place of its own in the queue.
   if (!plan.linger && random.next() < (plan.lock.permits > 1 ? 0.3 : 0.05)) call.witness();
   const ending = await turn;
@@ -77,7 +78,7 @@ async function observe(actor: Actor, election: Election): Promise<void> {
 /** Asks again as soon as it has released, with no timer or socket in between. `goesOn` is asked before each turn. */
 export async function loopTightly(actor: Actor, plan: Plan, goesOn: () => boolean): Promise<void> {
   const { zk, recorder } = actor;
-  while (zk.state !== 'closed' && goesOn()) {
+  while (!isClosed(zk) && goesOn()) {
     await new Call(actor, plan).run(eitherVerb(actor), {}, ({ keep }) => {
       recorder.count('lingering turns in a tight loop');
       return keep(0);

@@ -3,7 +3,8 @@ import { subscribe } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { seededRandom } from '../../rig/random.js';
 import { connect, type ZooKeeper } from '../../src/index.js';
-import { type Actor, plainCall } from './actor.js';
+import { type Actor, close, plainCall } from './actor.js';
+import { awaitCommits } from './journal.js';
 import { Ledger } from './ledger.js';
 import { block, Load, type LoadOrder } from './load.js';
 import { SESSION_MS } from './locks.js';
@@ -11,11 +12,13 @@ import { MUTANTS, type Mutant } from './mutants.js';
 import { Recorder, type Records } from './recorder.js';
 import { Service } from './service.js';
 import type { ServiceView } from './service-tree.js';
+import { StateWork } from './state-work.js';
 import { attemptFreeLocks } from './turn.js';
 import { LAST_IDLE_MS, Workload } from './workload.js';
 
 export interface WorkerSettings {
   readonly index: number;
+  readonly workers: number;
   readonly seed: number;
   readonly connectString: string;
   readonly periodMs: number;
@@ -65,6 +68,7 @@ const actor: Actor = {
 };
 const workload = new Workload(actor, settings.periodMs);
 const service = new Service(actor, settings.index, settings.periodMs);
+const stateWork = new StateWork(actor, settings);
 const load = new Load(actor);
 actor.ledger.listen();
 subscribe('zk-baton:state', () => server && actor.reconnects++);
@@ -72,6 +76,7 @@ subscribe('zk-baton:state', () => server && actor.reconnects++);
 const commands = {
   start(): void {
     workload.start();
+    stateWork.start();
     service.open();
   },
   drain: (): Promise<void> => workload.drain(),
@@ -83,18 +88,21 @@ const commands = {
   countReconnects: (): number => actor.reconnects,
   setWriting: (isWriting: boolean): void => service.setWriting(isWriting),
   view: (): ServiceView | undefined => service.view(),
+  share: (): string[] => stateWork.share(),
+  stopPutting: (): Promise<void> => stateWork.stopPutting(),
   attemptFreeLocks: (): Promise<void> => attemptFreeLocks(actor),
   async fallQuiet(): Promise<void> {
-    await Promise.all([workload.finish(), service.stopWriting()]);
+    await Promise.all([workload.finish(), stateWork.stop(), service.stopWriting()]);
     await sleep(2 * LAST_IDLE_MS);
   },
   awaitReplies: (): Promise<void> => plainCall(actor, (zk) => zk.sync()),
   async finish(): Promise<void> {
-    await Promise.all([workload.finish(), service.close()]);
+    await Promise.all([workload.finish(), stateWork.stop(), service.close()]);
+    await awaitCommits();
     actor.ledger.audit();
   },
   async reopen(): Promise<void> {
-    await actor.zk.close();
+    await close(actor.zk);
     actor.zk = await open();
     service.open();
   },

@@ -1,6 +1,6 @@
 // What a worker does with its client all the time: it uses every lock in every way.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Actor } from './actor.js';
+import { type Actor, isClosed } from './actor.js';
 import { Call, type Plan, type Tenure } from './call.js';
 import { clock, type Hold } from './history.js';
 import { LOCKS, lockNamed, type SoakLock } from './locks.js';
@@ -9,6 +9,7 @@ import { eitherVerb, loopTightly, planFor, takeTurn } from './turn.js';
 /** Several, so that a lock is also handed over inside a client. An account is also taken by the others' MultiLocks. */
 const TASKS_PER_LOCK = 3;
 const TASKS_PER_ACCOUNT = 2;
+const COMMIT_SHARE = 0.1;
 const CLING_WAIT_MS = 5000;
 /** A lingering lock is clung to in short turns, so that the fault meets grants from memory. */
 const CLING_TURN_MS = 20;
@@ -87,7 +88,7 @@ export class Workload {
     };
     const { signal } = patience;
     do await new Call(actor, plan).run(eitherVerb(actor), { signal }, work);
-    while (isInTurns && this.#isClinging && !signal.aborted && zk.state !== 'closed');
+    while (isInTurns && this.#isClinging && !signal.aborted && !isClosed(zk));
     clearTimeout(timer);
     onHeld([]);
   }
@@ -110,7 +111,7 @@ export class Workload {
   }
 
   #planFor(lock: SoakLock): Plan {
-    const plan = planFor(this.#actor, lock);
+    const plan = { ...planFor(this.#actor, lock), commits: this.#actor.random.next() < COMMIT_SHARE };
     return plan.linger && this.#hoarded.has(lock) ? { ...plan, linger: { ...ENDLESS_SLICE, idleMs: Infinity } } : plan;
   }
 }

@@ -103,13 +103,13 @@ export class Cluster {
 
   /** Lets all work end, and looks at what is left. The clients stay open, since closing them would clean up. */
   async endRound(): Promise<void> {
-    await this.#emptyQueue();
+    const isQueueEmpty = await this.#emptyQueue();
     await Promise.all(this.#workers.map((worker) => worker.call('finish')));
-    const giveUpAt = clock() + CLEANUP_MS;
-    let leftovers = await this.#findLeftovers();
-    while (leftovers.length > 0 && clock() < giveUpAt) leftovers = await sleep(100).then(() => this.#findLeftovers());
-    this.history.leftovers.push(...leftovers);
-    await this.#checkState();
+    const { leftovers } = this.history;
+    leftovers.push(...(await this.#whatStays(() => this.#findNodes())));
+    await Promise.all(this.#workers.map((worker) => worker.call('endWarySession')));
+    leftovers.push(...(await this.#whatStays(() => this.#findWatches())));
+    if (isQueueEmpty) await this.#checkState();
     if (leftovers.length === 0) await this.#workers[this.#rounds++ % this.#workers.length]?.call('attemptFreeLocks');
   }
 
@@ -180,9 +180,9 @@ export class Cluster {
     this.activities['mirrors checked'] += this.#workers.length;
   }
 
-  async #emptyQueue(): Promise<void> {
+  async #emptyQueue(): Promise<boolean> {
     await Promise.all(this.#workers.map((worker) => worker.call('stopPutting')));
-    await this.#insist(async () => {
+    return this.#insist(async () => {
       const { length } = await this.#list(`${QUEUE}/entries`);
       return length === 0 ? [] : [{ rule: 'queue', message: `nobody takes the last ${length} items` }];
     });
@@ -205,12 +205,13 @@ export class Cluster {
     return (await this.#outsider.getChildren(path).catch(nullIf('NO_NODE'))) ?? [];
   }
 
-  /** Looks until nothing is wrong. What is still wrong when the time for progress is up stands. */
-  async #insist(look: () => Promise<Finding[]>): Promise<void> {
+  /** Looks until nothing is wrong. What is still wrong when the time for progress is up stands, and makes it false. */
+  async #insist(look: () => Promise<Finding[]>): Promise<boolean> {
     const giveUpAt = clock() + this.rules.progressMs;
     let findings = await look();
     while (findings.length > 0 && clock() < giveUpAt) findings = await sleep(100).then(look);
     this.findings.push(...findings);
+    return findings.length === 0;
   }
 
   #record({ holds, failures, findings, activities, state = noStateRecords() }: Records): void {
@@ -230,16 +231,31 @@ export class Cluster {
     }
   }
 
-  async #findLeftovers(): Promise<string[]> {
-    const leftovers: string[] = [];
-    await this.#ensemble.untilServing();
+  async #whatStays(find: () => Promise<string[]>): Promise<string[]> {
+    const giveUpAt = clock() + CLEANUP_MS;
+    for (; ; await sleep(100)) {
+      await this.#ensemble.untilServing();
+      const leftovers = await find();
+      if (leftovers.length === 0 || clock() > giveUpAt) return leftovers;
+    }
+  }
+
+  async #findNodes(): Promise<string[]> {
     // A client keeps its receipts for as long as its session lasts.
     const receipts = (await this.#list('/zk-baton-receipts')).length;
+    const leftovers: string[] = [];
     for (const member of this.#ensemble.members) {
-      const [all, watches] = await Promise.all([member.ephemeralCount(), member.watchCount()]);
-      const nodes = all - receipts;
+      const nodes = (await member.ephemeralCount()) - receipts;
       if (nodes !== 0)
         leftovers.push(`server ${member.id} has ${nodes} ephemeral nodes: ${await member.command('dump')}`);
+    }
+    return leftovers;
+  }
+
+  async #findWatches(): Promise<string[]> {
+    const leftovers: string[] = [];
+    for (const member of this.#ensemble.members) {
+      const watches = await member.watchCount();
       if (watches > 0) leftovers.push(`server ${member.id} has ${watches} watches: ${await member.command('wchp')}`);
     }
     return leftovers;

@@ -17,6 +17,7 @@ const REQUESTS = [
   Op.createContainer,
 ];
 const FRAME_WAIT_MS = 1500;
+const ATTEMPT_WAIT_MS = 5000;
 
 const MALFORMED: ((reply: Frame) => Buffer)[] = [
   () => int(-2),
@@ -95,7 +96,7 @@ export const LINK_FAULTS = {
     const marks = random.pick([['committed'], ['committed', '/soak/']]);
     const isAttempt = ({ direction, opcode, bytes }: Frame): boolean =>
       direction === 'toServer' && opcode === Op.multi && marks.every((mark) => bytes.includes(mark));
-    if (!proxy || !(await inTime(proxy.holdFrom(isAttempt), FRAME_WAIT_MS))) return false;
+    if (!proxy || !(await inTime(proxy.holdFrom(isAttempt), ATTEMPT_WAIT_MS))) return false;
     const arrives = random.pick(['before the move', 'after the move', 'after the session'] as const);
     if (arrives !== 'after the move') onEachLink(scene, (other) => other !== proxy && other.refuse());
     const isDue = (): boolean =>

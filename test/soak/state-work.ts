@@ -7,7 +7,9 @@ import { commitUnder, entryFor, recordWrite } from './journal.js';
 import { COUNTER, QUEUE, SHARDS, STATE_ROOT, UNFENCED, type Visit } from './state-records.js';
 
 /** All workers meet at new barriers this often, by the clock that they share. */
-const MEETING_MS = 1000;
+const MEETING_MS = 2000;
+/** Nobody puts more, or a slow machine's takers would never catch up. */
+const MAX_ITEMS = 4;
 const POLL_MS = 20;
 
 type Chore = (zk: ZooKeeper, signal: AbortSignal) => Promise<unknown>;
@@ -92,7 +94,8 @@ export class StateWork {
   }
 
   async #put(zk: ZooKeeper): Promise<void> {
-    if (!this.#isPutting) return;
+    const entries = await plainCall(this.#actor, () => zk.exists(`${QUEUE}/entries`));
+    if (!this.#isPutting || (entries?.numChildren ?? 0) >= MAX_ITEMS) return;
     const priority = this.#actor.random.pick([1, 100]);
     this.#puts = recordWrite(this.#actor, zk, 'put', (id) => new WorkQueue(zk, QUEUE).put(id, { priority }));
     await this.#puts;
@@ -151,13 +154,13 @@ export class StateWork {
     const path = `${STATE_ROOT}/rounds/${Math.floor(clock() / MEETING_MS)}`;
     const member = new DoubleBarrier(zk, path, this.#crew.workers);
     const signal = AbortSignal.timeout(0.9 * MEETING_MS);
-    await sleep(random.int(MEETING_MS / 10));
+    await sleep(random.int(100));
     const session = zk.sessionId;
     const visit: Visit = { path, worker: this.#crew.index, from: clock() };
     try {
       await member.enter({ signal });
       visit.enteredAt = clock();
-      await sleep(random.int(MEETING_MS / 10));
+      await sleep(random.int(200));
       visit.leavingAt = clock();
       await member.leave({ signal });
       visit.leftAt = clock();

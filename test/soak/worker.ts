@@ -2,6 +2,8 @@
 import { subscribe } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { seededRandom } from '../../rig/random.js';
+import { ignore } from '../../src/client/callbacks.js';
+import { linkOf } from '../../src/client/link.js';
 import { connect, type ZooKeeper } from '../../src/index.js';
 import { type Actor, close, plainCall } from './actor.js';
 import { awaitCommits } from './journal.js';
@@ -44,13 +46,21 @@ const REPORT_MS = 50;
 const settings: WorkerSettings = JSON.parse(process.argv[2] as string);
 const recorder = new Recorder(settings.index);
 let server: string | undefined;
+/** The latest session that lost a connection before it knew that the ensemble has no observers. */
+let waryInSession: bigint | undefined;
 
 function report(answer?: Report['answer']): void {
   process.send?.({ ...recorder.take(), server, answer } satisfies Report);
 }
 
-function open(): Promise<ZooKeeper> {
-  return connect(settings.connectString, { sessionTimeoutMs: SESSION_MS, connectTimeoutMs: 60_000 });
+async function open(): Promise<ZooKeeper> {
+  const zk = await connect(settings.connectString, { sessionTimeoutMs: SESSION_MS, connectTimeoutMs: 60_000 });
+  const link = linkOf(zk);
+  const disconnected = (): void => {
+    if (link.lease.hasTwoHops) waryInSession = link.sessionId;
+  };
+  link.observe({ connected: ignore, disconnected, expired: ignore, closed: ignore });
+  return zk;
 }
 
 process.on('disconnect', () => process.exit());
@@ -100,6 +110,12 @@ const commands = {
     await Promise.all([workload.finish(), stateWork.stop(), service.close()]);
     await awaitCommits();
     actor.ledger.audit();
+  },
+  /** Such a session watches for late creates until it ends. Any other must have no watch left. */
+  async endWarySession(): Promise<void> {
+    if (actor.zk.sessionId !== waryInSession) return;
+    await close(actor.zk);
+    actor.zk = await open();
   },
   async reopen(): Promise<void> {
     await close(actor.zk);

@@ -45,11 +45,6 @@ export function keyOf(name: string): string | undefined {
   return parseName(name)?.key;
 }
 
-/** If this is the name of an OwnerLock's marker, the name of the node that it stands beside. */
-export function markedBy(name: string): string | undefined {
-  return /^(.+)\.owner-[\da-f]{16}-[\da-f]{16}$/s.exec(name)?.[1];
-}
-
 /** The lock without a key first, then the keys in order. */
 export function groupByKey(children: readonly string[]): Map<string | undefined, string[]> {
   const groups = new Map<string | undefined, string[]>([[undefined, []]]);

@@ -67,7 +67,6 @@ export class Dispatcher implements ConnectionListener {
   #closedBy: Failure | null = null;
   /** The former connection's guess at the size of a reply. */
   #replyBytes = 0;
-  #postponed: (() => void) | null = null;
   /** The owner's `sessionId` is still that of the session that ended. */
   #isBetweenSessions = false;
   /** A connection has left a write unanswered, and no barrier has been answered since. */
@@ -101,7 +100,6 @@ export class Dispatcher implements ConnectionListener {
   }
 
   submit(call: Call, lane: Lane = 'ordinary'): void {
-    if (this.#postponed) this.#sendPostponed();
     const { connection } = this;
     call.lane = lane;
     keepContext(call);
@@ -118,19 +116,6 @@ export class Dispatcher implements ConnectionListener {
       this.#transmit(connection, call);
     } else if (connection || !call.isBound) this.#wait(call);
   }
-
-  postpone(send: () => void, first: () => void): void {
-    this.#sendPostponed();
-    this.#postponed = send;
-    first();
-    this.#settings.host.afterMicrotasks(this.#sendPostponed);
-  }
-
-  readonly #sendPostponed = (): void => {
-    const send = this.#postponed;
-    this.#postponed = null;
-    send?.();
-  };
 
   ping(): void {
     this.sampleSentAt = this.#settings.host.monotonic();

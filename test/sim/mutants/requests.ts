@@ -24,15 +24,6 @@ export const REQUESTS_MUTANTS: Record<string, Mutant> = {
     'this.owners.get(path)?.overheardDeletion();',
     ';',
   ]),
-  'forgets-postponed': mutant('loses a postponed delete when a second one follows', 'client/session/dispatcher', [
-    'this.#sendPostponed();\n    this.#postponed = send;',
-    'this.#postponed = send;',
-  ]),
-  'create-passes-release': mutant(
-    'lets the create that a release makes room for pass it',
-    'client/session/dispatcher',
-    ['this.#postponed = send;\n    first();', 'first(); this.#postponed = send;'],
-  ),
   'endless-reread': mutant('asks for ever for a reply that is over the receive limit', 'client/session/connection', [
     'if (call?.xid !== xid || err !== 0 ||',
     'if (call?.xid !== xid || length > 0 ||',

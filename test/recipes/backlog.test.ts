@@ -1,5 +1,6 @@
 // Locks on a client that has more requests than its connection has room for.
 import { expect, onTestFinished, test } from 'vitest';
+import { isConfigRead } from '../../rig/frames.js';
 import { Op } from '../../rig/proxy.js';
 import { Lock, OwnerLock } from '../../src/index.js';
 import { until } from '../../src/testing/until.js';
@@ -8,7 +9,8 @@ import { aborted, freshPath, settle, track, untilChildren, useServer } from '../
 const rig = useServer();
 const flood = (zk, count = 3000) => Promise.all(Array.from({ length: count }, () => zk.exists('/')));
 const isFlood = ({ opcode, direction }) => opcode === Op.exists && direction === 'toServer';
-const isNodeRead = ({ opcode, direction }) => opcode === Op.getData && direction === 'toClient';
+const isNodeRead = (frame) =>
+  frame.opcode === Op.getData && frame.direction === 'toClient' && !isConfigRead(frame.request);
 
 test('a keyed delete that is still waiting is not sent once its node is known to be gone', async () => {
   const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];

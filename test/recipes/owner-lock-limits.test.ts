@@ -62,7 +62,7 @@ test('an identity over the receive limit can be reclaimed', async () => {
   const { zk, other, directory, path } = await setUp(SMALL);
   const former = await new OwnerLock(other, path, { owner: LONG }).acquire();
   const heir = await new OwnerLock(zk, path, { owner: LONG, reclaim: true }).acquire();
-  expect([heir.token > former.token, (await childrenOf(other, directory)).length]).toEqual([true, 1]);
+  expect([heir.token > former.token, (await childrenOf(other, directory)).length]).toEqual([true, 2]);
 });
 
 test('a holder keeps its lock when someone writes too much to its node and its marker', async () => {

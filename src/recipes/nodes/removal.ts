@@ -58,6 +58,7 @@ export class Removal {
   readonly #link: Link;
   readonly #ended: (removal: Removal) => void;
   #step: Step = OFFLINE;
+  #deletePriority: Priority;
   #watch: NodeWatch | undefined;
   #released: Released | undefined;
 
@@ -65,6 +66,7 @@ export class Removal {
     this.#link = link;
     this.node = node;
     this.#ended = ended;
+    this.#deletePriority = node.priority;
     this.#watch = node.watch;
     if (node.watch) node.watch.notify = this.#heard;
   }
@@ -82,9 +84,9 @@ export class Removal {
 
   start(): void {
     if (!this.#link.isConnected) return;
-    const { name, path, priority } = this.node;
+    const { name, path } = this.node;
     if (name === 'doubtful') this.#read();
-    else this.#delete([{ path, version: ANY_VERSION }], priority);
+    else this.#delete([{ path, version: ANY_VERSION }]);
   }
 
   /** Another observer of the link may have heard first, and started this on the new connection. */
@@ -137,8 +139,7 @@ export class Removal {
     const finish = (isThere: boolean, stat?: Stat): void => {
       if (this.#step !== reading) return;
       if (isThere) found(path, stat);
-      // The read has had the wait behind the holder's last requests, so the delete need not have it again.
-      if (targets.length > 0) this.#delete(targets, 'urgent');
+      if (targets.length > 0) this.#delete(targets);
       else this.end();
     };
     const former = this.#watch;
@@ -149,8 +150,9 @@ export class Removal {
     });
   }
 
-  #delete(targets: readonly Target[], priority: Priority): void {
+  #delete(targets: readonly Target[]): void {
     const link = this.#link;
+    const priority = this.#deletePriority;
     const first = targets[0] as Target;
     const onReply = (failure: Failure | null): void => {
       if (this.#step !== deleting) return;
@@ -167,7 +169,7 @@ export class Removal {
     this.#step = deleting;
     // Without a watch, nothing would take the delete back in time.
     const isBlind = this.node.name !== 'unique' && !this.#watch?.isSet && targets.at(-1)?.path === this.node.path;
-    if (isBlind && sending.recall()) this.#read();
+    if (isBlind && sending.recall()) this.#tookBack();
   }
 
   readonly #heard = (notice: Notice): void => {
@@ -177,8 +179,14 @@ export class Removal {
     // A delete that is on its way may hit a namesake, so the node stays on the books until the reply.
     const isOver = notice === 'deleted' && !marker && (name === 'unique' || isTakenBack || step.kind !== 'deleting');
     if (isOver && step.kind !== 'gone') this.end();
-    else if (isTakenBack) this.#read();
+    else if (isTakenBack) this.#tookBack();
   };
+
+  /** Steady news could send the delete to the back for ever. So from now on only the read waits behind earlier calls. */
+  #tookBack(): void {
+    this.#deletePriority = 'urgent';
+    this.#read();
+  }
 
   /** The node blocks everyone, so the delete is tried until it works. */
   #refused(failure: Failure): void {

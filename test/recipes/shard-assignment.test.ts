@@ -4,19 +4,8 @@ import { seededRandom, shuffled } from '../../rig/random.js';
 import { assign } from '../../src/recipes/shards/assignment.js';
 import { memberData } from '../../src/recipes/shards/members.js';
 import { runInSlices } from '../../src/recipes/shards/steps.js';
+import { count, membersOf, movement, ownersOf, sharesOf } from './assignments.js';
 
-const count = (length, from = 0) => Array.from({ length }, (_, index) => `${from + index}`);
-const membersOf = (length, random) => count(length).map((index) => `${random.int(2 ** 32)}-${index}`);
-
-function sharesOf(teams) {
-  const steps = assign(teams);
-  for (;;) {
-    const { done, value } = steps.next();
-    if (done) return value as Map<string, string[]>;
-  }
-}
-
-const ownersOf = (teams) => new Map([...sharesOf(teams)].flatMap(([name, load]) => load.map((shard) => [shard, name])));
 const inOrder = (teams, shards) => {
   const owners = ownersOf(teams);
   return shards.map((shard) => owners.get(shard)).join('');
@@ -72,7 +61,6 @@ test('in any fleet each shard has one owner that names it, a team is even, and t
   }
 });
 
-// A leave is the same two assignments, taken in the other order.
 test.each([
   [2, 32],
   [4, 64],
@@ -80,17 +68,8 @@ test.each([
   [10, 160],
   [10, 1024],
   [16, 256],
-])('a join that makes %i members moves under twice the least that it could of %i shards', (size, total) => {
-  const random = seededRandom(total);
-  const shards = count(total);
-  const trials = 20;
-  let moved = 0;
-  for (let trial = 0; trial < trials; trial++) {
-    const members = membersOf(size, random);
-    const [before, after] = [ownersOf([{ members: members.slice(1), shards }]), ownersOf([{ members, shards }])];
-    moved += shards.filter((shard) => before.get(shard) !== after.get(shard)).length;
-  }
-  expect(moved / trials).toBeLessThan(2 * Math.floor(total / size));
+])('a join or leave among %i members moves under twice the least that it could of %i shards', (size, total) => {
+  expect(movement(size, total, 20)).toBeLessThan(2);
 });
 
 test('a large assignment gives the event loop many turns, and can be stopped at one', async () => {

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { Shards } from '../../src/index.js';
+import { Lock, Shards } from '../../src/index.js';
 import { until } from '../../src/testing/until.js';
 import {
   aborted,
@@ -290,6 +290,38 @@ test('an abort at any request leaves nothing behind', async () => {
     await until('its nodes to go', async () => (await zk.getEphemerals(`${fleet.path}/`)).length === 0);
     proxy.disarm();
   }
+});
+
+test('work whose commit finds its lock node gone is called again, however soon that is', async () => {
+  const fleet = makeFleet();
+  const [zk, other] = [await rig.connect(), await rig.connect()];
+  await zk.commit([]);
+  const member = fleet.join(zk, 1, async (_shard, grant) => {
+    if (fleet.terms.length > 5) return;
+    await other.delete(grant.path);
+    await grant.commit([]);
+  });
+  await until('a sixth term', () => fleet.terms.length === 6 || member.running.state !== 'pending');
+  expect(member.running.state).toBe('pending');
+});
+
+test('a member goes on using its connection while it works out the largest of assignments', async () => {
+  const fleet = makeFleet();
+  const zk = await rig.connect();
+  await zk.ensure(`${fleet.path}/members`);
+  const other = (_, index) => ({
+    op: 'create',
+    path: `${fleet.path}/members/${index}`,
+    data: '{"shards":100000}',
+    ephemeral: true,
+  });
+  await zk.multi(Array.from({ length: 100 }, other));
+  const grant = await new Lock(zk, freshPath()).acquire();
+  const member = fleet.join(zk, ['mine']);
+  let turns = 0;
+  for (; member.held().length === 0; turns++) await zk.ping();
+  // Registering and taking the lock are fewer than twenty round trips.
+  expect([turns > 30, grant.held]).toEqual([true, true]);
 });
 
 test('more shards than a session can hold, or names than a node can, is an error that says so', async () => {

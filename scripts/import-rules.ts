@@ -11,7 +11,15 @@ const WALLS = [
   { from: 'src/recipes/', to: /^src\/client\/session\/(?!host\.ts)/, reason: 'recipes reach a session through Link' },
   { from: 'src/recipes/queue/', to: /^src\/recipes\/owner\//, reason: 'the two engines are independent' },
   { from: 'src/recipes/owner/', to: /^src\/recipes\/queue\//, reason: 'the two engines are independent' },
+  {
+    from: 'src/recipes/nodes/',
+    to: /^src\/recipes\/\w+\/(?<!nodes\/)/,
+    reason: 'the care of a node serves every recipe',
+  },
 ];
+
+/** What the rest of the source may import of the queue engine. */
+const QUEUE_INTERFACE = /^src\/recipes\/queue\/(join|place|rule|layouts|turn|joint-turn|step|chain)\.ts$/;
 
 export function findViolations(graph: ImportGraph): string[] {
   const crossings = [...graph].flatMap(([file, imports]) =>
@@ -27,6 +35,8 @@ function reasonAgainst(file: string, imported: string): string | undefined {
   const layerOf = (path: string): number => LAYERS.findIndex((layer) => path.startsWith(layer));
   if (layerOf(imported) === -1) return 'that is in no layer';
   if (layerOf(imported) > layerOf(file)) return 'that is a later layer';
+  const entersQueue = imported.startsWith('src/recipes/queue/') && !file.startsWith('src/recipes/queue/');
+  if (entersQueue && !QUEUE_INTERFACE.test(imported)) return 'a recipe sees a queue only through join.ts and place.ts';
   return WALLS.find(({ from, to }) => file.startsWith(from) && to.test(imported))?.reason;
 }
 

@@ -17,6 +17,8 @@ test.each([
   ['src/cli/a.ts', 'rig/b.ts', 'no layer'],
   ['src/cli/a.ts', 'left-pad', 'no layer'],
   ['src/recipes/a.ts', 'src/client/session/dispatcher.ts', 'through Link'],
+  ['src/recipes/a.ts', 'src/recipes/queue/line.ts', 'only through join.ts'],
+  ['src/recipes/nodes/a.ts', 'src/recipes/owner/b.ts', 'every recipe'],
 ])('%s may not import %s', (file, imported, reason) => {
   expect(violationsOf({ [file]: [imported] })).toEqual([expect.stringContaining(reason)]);
 });

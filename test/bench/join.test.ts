@@ -76,15 +76,15 @@ test('parties whose clocks are hours apart print one result, in which a slow lin
   expect(await zk.getChildren(path)).toEqual([]);
 });
 
-test('a name can be used again at once, and parties measure a lingering lock together', async () => {
+test('a name can be used again at once, and parties measure a sweep, new paths and a lingering lock together', async () => {
   const { zk, path, party } = await place(2);
   const twice = async () => [
     await party(['--duration', '100ms']).ended,
-    await party(['--duration', '200ms', '--linger']).ended,
+    await party(['--duration', '200ms', '--linger', '--new-paths', '--waiters', '2,4']).ended,
   ];
   for (const [first, second] of await Promise.all([twice(), twice()])) {
     expect(first.stdout, first.stderr).toContain('2 sessions of 2 parties');
-    expect(second.stdout, second.stderr).toContain('× the strict lock');
+    expect(second.stdout, second.stderr).toMatch(/handoff at 4 .*64 tasks in each party.*× the strict lock/s);
   }
   expect(await zk.getChildren(path)).toEqual([]);
 });

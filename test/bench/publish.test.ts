@@ -1,110 +1,142 @@
-import { cpSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { expect, test } from 'vitest';
-import { CONTENDERS, takesPart, WORKLOADS } from '../../bench/catalog.js';
-import { isMet } from '../../bench/load.js';
+import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { CONTENDERS, loadIn, takesPart, WORKLOADS, workloadNamed } from '../../bench/catalog.js';
 import { readOptions } from '../../bench/options.js';
-import { readRuns, saveRun } from '../../bench/store.js';
-import { judgePasses } from '../../bench/targets.js';
-import { fileWith, launch } from '../cli/cli.js';
+import { checkPages, publish } from '../../bench/report/pages.js';
+import { toMarkdown } from '../../bench/report/tables.js';
+import { bestPeerIn } from '../../bench/results.js';
+import { isSettled, replay } from '../../bench/shard-log.js';
+import { readResults, saveResult } from '../../bench/store.js';
 
+const PAGES = ['README.md', 'docs/benchmarks.md'];
 const machine = {
   date: '2000-01-01',
   cpu: 'cpu',
   cores: 2,
   memoryGiB: 1,
   system: 'os',
-  load: 0,
   node: '1',
   java: '1',
   server: '1',
+  syncMs: 1,
 };
 
-/** The lingering lock does 300 times the peers' cycles, and everything else is level. */
-function comparison(setting, rounds = [1, 2, 3], workloads = WORKLOADS) {
-  const figures = {
-    p50Ms: 2,
-    samplesMs: [2, 2, 7],
-    freeMs: 0.5,
-    cpuUs: 5,
-    heldShare: 0.9,
-    fairness: 1,
-    lostUpdates: 0,
+/** Each contender has one figure throughout: 4, unless `levels` gives another. */
+function comparison(setting, name, levels = {}, samples = 1000) {
+  const load = loadIn(setting, workloadNamed(name).load);
+  const slice = (contender) => new Array(load.kind === 'handoff' ? samples : 1).fill(levels[contender] ?? 4);
+  const contenders = CONTENDERS.filter((contender) => contender !== 'textbook' && takesPart(contender, load));
+  return {
+    kind: 'comparison',
+    workload: name,
+    environment: { ...machine, setting },
+    load,
+    failures: [],
+    versions: { 'go-zookeeper': '0.0~git20180130' },
+    rounds: Object.fromEntries(contenders.map((contender) => [contender, [slice(contender), slice(contender)]])),
   };
-  const measurements = workloads.flatMap(({ name, load }) =>
-    CONTENDERS.filter((contender) => takesPart(contender, load)).flatMap((contender) =>
-      rounds.map((round) => ({
-        workload: name,
-        contender,
-        round,
-        ...figures,
-        perSecond: contender === 'linger' ? 30_000 : 100,
-      })),
-    ),
-  );
-  const environment = { ...machine, setting, syncMs: 1 };
-  return { kind: 'comparison', environment, seconds: 1, versions: {}, missing: [], failures: [], measurements };
 }
 
-function checkout() {
-  const root = dirname(fileWith(''));
-  for (const page of ['README.md', 'docs/benchmarks.md']) cpSync(page, join(root, page));
-  const publish = (results = root) =>
-    launch([process.execPath, '--import', 'tsx', 'bench/publish.ts', '--results', results, '--root', root]).ended;
-  return { root, publish, read: (page) => readFileSync(join(root, page), 'utf8').replace(/ +/g, ' ') };
-}
-
-test('publishing fills the pages between their markers, leads with the disk, and lists what was missed', async () => {
-  const { root, publish, read } = checkout();
-  const prose = (page) => read(page).replace(/<!-- bench:.*?<!-- \/bench:/gs, '');
-  const before = ['README.md', 'docs/benchmarks.md'].map(prose);
-  for (const setting of ['memory', 'disk', 'ensemble']) saveRun(root, comparison(setting));
-  const { code, stdout, stderr } = await publish();
-  expect(code, stderr).toBe(0);
-  expect(['README.md', 'docs/benchmarks.md'].map(prose)).toEqual(before);
-  expect(read('README.md')).toMatch(
-    /with its log on a disk.*2 ms at the median and 7 ms at p99.*\| alone \| 100 \| 30,000 \|/s,
+const wholeRun = () =>
+  WORKLOADS.flatMap(({ name, rounds }) =>
+    Object.keys(rounds).map((setting) => comparison(setting, name, { 'zk-baton': 2, floor: 1, linger: 3000 })),
   );
-  expect(read('docs/benchmarks.md')).toContain('| Against the best peer, alone | 300× | 300× | 300× | ≥ 200× | met |');
-  expect(read('docs/handoff.svg')).toContain('Log on a disk');
-  expect(stdout).toContain('against a free one | 4× | 4× | 4× | ≤ 3× | missed |');
-});
+const squeezed = (text) => text.replace(/ +/g, ' ');
 
-test('a trial is never published, even when its directory is named', async () => {
-  const { root, publish, read } = checkout();
-  const before = read('docs/benchmarks.md');
-  const run = comparison('disk');
-  saveRun(root, { ...run, environment: { ...run.environment, trial: readOptions(['--smoke']).trial } });
-  expect(readRuns(root)).toEqual([]);
-  expect(await publish(join(root, 'trial'))).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining('it is a smoke run'),
+function copyOfPages() {
+  const root = mkdtempSync(join(tmpdir(), 'zk-baton-pages-'));
+  const quiet = vi.spyOn(console, 'error').mockImplementation(() => {});
+  onTestFinished(() => {
+    quiet.mockRestore();
+    rmSync(root, { recursive: true });
   });
-  expect(read('docs/benchmarks.md')).toBe(before);
+  for (const page of PAGES) cpSync(page, join(root, page));
+  return { root, read: (page) => squeezed(readFileSync(join(root, page), 'utf8')) };
+}
+
+test('publishing fills the pages between their markers, with the strict lock first and linger apart', () => {
+  const { root, read } = copyOfPages();
+  const prose = () => PAGES.map((page) => read(page).replace(/<!-- bench:.*?<!-- \/bench:/gs, ''));
+  const before = prose();
+  for (const result of wholeRun()) saveResult(root, result);
+  publish(readResults(root), root);
+  expect(prose()).toEqual(before);
+  expect(read('README.md')).toMatch(
+    /\| Each holds for 5 ms \| 2 ms \| 4 ms, .*\| 0.50× \(0.50–0.50\) \| 1 ms \| 2 ms \|\n\| No hold \|.*from 2018.*`linger`.* 3,000 turns/s,
+  );
+  expect(read('docs/benchmarks.md')).toContain('| 10,000 waiters | 5 ms | 2 ms | 1 ms | | | | | 2.00× (2.00–2.00) | |');
+  expect(read('docs/benchmarks.md')).toContain('| Three servers | `zk.commit` | `zk.multi` | Ratio |');
+  expect(read('docs/handoff.svg')).toContain('Curator: 4 ms at 1,000');
 });
 
-test.each(['-r 2', '-s 0.1', '--warm-up 1', '-c zk-baton', '--profile x'])('%s makes a run a trial', (args) => {
-  expect(readOptions(['--disk', '-w', 'handoff', '-m', '1']).trial).toBeUndefined();
-  expect(readOptions(args.split(' ')).trial).toBeDefined();
+test('results that lack a figure of the headline change no page', () => {
+  const { root, read } = copyOfPages();
+  const before = PAGES.map(read);
+  expect(() =>
+    publish(
+      wholeRun().filter(({ workload }) => workload !== 'no-hold'),
+      root,
+    ),
+  ).toThrow('needs no-hold');
+  expect(PAGES.map(read)).toEqual(before);
 });
 
-test('a run of one workload replaces that one and keeps the others', () => {
-  const root = dirname(fileWith(''));
-  const [first, second] = WORKLOADS;
-  saveRun(root, comparison('disk', [1], [first, second]));
-  saveRun(root, comparison('disk', [2], [second]));
-  const kept = new Set(readRuns(root)[0].measurements.map(({ workload, round }) => `${workload} ${round}`));
-  expect([...kept]).toEqual([`${first.name} 1`, `${second.name} 2`]);
+test('a p99 is given only from 2,000 samples', () => {
+  expect(toMarkdown([comparison('disk', 'handoff-100', {}, 1000)])).toContain('Slow handoffs');
+  expect(toMarkdown([comparison('disk', 'handoff-100', {}, 999)])).not.toContain('Slow handoffs');
 });
 
-test('the comparison with the first release is decided only when its whole interval is on one side', () => {
-  const { ratio, high } = judgePasses([Math.exp(-0.01), 1, Math.exp(0.01)]);
-  expect(ratio).toBeCloseTo(1);
-  expect(Math.log(high)).toBeCloseTo((4.3 * 0.01) / Math.sqrt(3), 5);
-  const passes = [[0.99, 1, 1.01], [1.09, 1.1, 1.11], [0.9, 1, 1.1], [1]];
-  expect(passes.map((ratios) => judgePasses(ratios).result)).toEqual(['met', 'missed', 'unclear', 'unclear']);
+test('the best peer has the shortest time or the highest rate, and rows that it wins or ties are named', () => {
+  const levels = { 'zk-baton': 3, curator: 5, zookeeper: 3 };
+  const results = ['handoff-1', 'cycles-alone'].map((name) => comparison('ensemble', name, levels));
+  expect(results.map(bestPeerIn)).toEqual(['zookeeper', 'curator']);
+  expect(toMarkdown([...results, comparison('ensemble', 'new-alone', { 'zk-baton': 9 })])).toContain(
+    'in 1 of 3 workloads. It is behind the best in "One lock, alone". The run cannot tell it from the best in "1 waiter".',
+  );
 });
 
-test('under load, what never happened misses its target', () => {
-  expect([null, 15, 16].map((value) => isMet({ value, atMost: 15 }))).toEqual([false, true, false]);
+test.each(['--smoke', '--length 0.5', '-c zk-baton', '--profile x'])(
+  '%s makes a trial, which is kept out of the checkout',
+  (args) => {
+    const { root } = copyOfPages();
+    const { trial } = readOptions(args.split(' '));
+    const result = comparison('disk', 'no-hold');
+    saveResult(root, { ...result, environment: { ...result.environment, trial } });
+    expect(readResults(root)).toEqual([]);
+    expect(() => publish(readResults(join(root, 'trial')), '.')).toThrow('not fit to publish');
+    expect(() => checkPages('.', readOptions(['--disk', '-w', 'handoff']).trial)).not.toThrow();
+  },
+);
+
+test('a workload runs in its usual settings, unless a setting is named too', () => {
+  const due = (args) =>
+    readOptions(args.split(' ')).parts.flatMap(({ setting, workloads, scenarios }) =>
+      [...workloads, ...scenarios].map(({ name, key }) => `${setting} ${name ?? key}`),
+    );
+  expect(due('-w no-hold,shards,delayed')).toEqual([
+    'disk no-hold',
+    'disk 1024',
+    'disk 10240',
+    'ensemble no-hold',
+    'memory delayed',
+  ]);
+  expect(due('-w handoff-1 --settings ensemble')).toEqual(['ensemble handoff-1']);
+  expect(() => due('-w shards --settings ensemble')).toThrow('runs on one server');
+  expect(() => due('-w handof')).toThrow('choose from handoff-1,');
+});
+
+test("the members' events give each move its gap, and show two owners", () => {
+  const event = (member, shard, isStart, atMs) => ({ member, shard, isStart, atMs });
+  const events = [event(1, 'a', true, 17), event(0, 'a', true, 1), event(0, 'b', true, 2), event(0, 'a', false, 10)];
+  const history = replay(events);
+  expect(history).toMatchObject({ moves: [{ atMs: 17, gapMs: 7 }], lastAtMs: 17 });
+  expect([isSettled(history, 2, [0, 1]), isSettled(history, 3, [0, 1]), isSettled(history, 2, [0])]).toEqual([
+    true,
+    false,
+    false,
+  ]);
+  expect(isSettled(replay(events.slice(1, 3)), 2, [0, 1])).toBe(false);
+  expect(() => replay([...events, event(1, 'b', true, 20)])).toThrow('shard b had two owners');
 });

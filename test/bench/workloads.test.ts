@@ -1,14 +1,27 @@
 import { expect, test } from 'vitest';
-import { clientOf } from '../../src/cli/bench/client.js';
-import { floor } from '../../src/cli/bench/floor.js';
-import { cycles, flawOf, handoff } from '../../src/cli/bench/workloads.js';
+import { BareSocket } from '../../src/cli/bench/bare-socket.js';
+import { clientOf, withSessions } from '../../src/cli/bench/client.js';
+import { floorOn } from '../../src/cli/bench/floor.js';
+import { pathsOf, turnsOnPaths } from '../../src/cli/bench/paths.js';
+import { SteadyQueue } from '../../src/cli/bench/steady-queue.js';
+import { cyclesOn, flawOf } from '../../src/cli/bench/workloads.js';
 import { readSettings } from '../../src/client/options.js';
 import { connect } from '../../src/index.js';
-import { freshPath, useServer } from '../support/fixture.js';
+import { freshPath, proxyFor, useServer } from '../support/fixture.js';
 
 const rig = useServer();
 
 const open = async () => clientOf(await connect(rig.server.address));
+
+const handoff = (opener, plan) =>
+  withSessions(opener, plan, async (clients) => (await SteadyQueue.fill(clients, plan)).measure(plan));
+const cycles = (opener, plan) => withSessions(opener, plan, (clients) => cyclesOn(clients, plan));
+const floor = (settings, plan) =>
+  withSessions(
+    () => BareSocket.open(settings),
+    plan,
+    async (sockets) => (await floorOn(sockets, plan))(plan),
+  );
 
 async function planned(plan) {
   const zk = await rig.connect();
@@ -82,7 +95,7 @@ test('a queue of the wrong depth, or one that hands over locally, is a flaw', ()
 
 test('each sample of the floor is one watched delete, in a directory as full as the queue', async () => {
   const { zk, plan } = await planned({ sessions: 2 });
-  const { proxy } = await rig.connectProxied();
+  const proxy = await proxyFor(rig.server.port);
   const samples = await floor(readSettings(proxy.address, {}), plan);
   const count = (opcode) => proxy.frames.filter((f) => f.direction === 'toServer' && f.opcode === opcode).length;
   const [creates, deletes, watches] = [1, 2, 4].map(count);
@@ -90,4 +103,19 @@ test('each sample of the floor is one watched delete, in a directory as full as 
   expect(deletes).toBeGreaterThanOrEqual(samples.length);
   expect({ creates, watches }).toEqual({ creates: deletes + plan.waiters, watches: deletes });
   expect(await zk.getChildren(plan.directory)).toEqual([]);
+});
+
+test('a task takes new paths once, others three times, and long-lived ones again and again', () => {
+  const paths = pathsOf({ directory: '/d', pattern: 'ntl' }, 3);
+  const names = Array.from({ length: 15 }, () => paths.next().value.replace('/d/3-', ''));
+  expect(names.join(' ')).toBe('n0 t0 l2 n3 t0 l1 n6 t0 l0 n9 t1 l3 n12 t1 l2');
+});
+
+test('no turn on new paths uses a path again, even in a later slice', async () => {
+  const { zk, plan } = await planned({ tasks: 3, pattern: 'n', durationMs: 30 });
+  const client = clientOf(zk);
+  const used = [];
+  const measure = turnsOnPaths({ mutex: (path) => used.push(path) && client.mutex(path) }, plan);
+  expect(Math.min(await measure(plan), await measure(plan))).toBeGreaterThan(0);
+  expect(await zk.getChildren(plan.directory)).toHaveLength(used.length);
 });

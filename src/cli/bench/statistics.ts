@@ -64,7 +64,7 @@ export function mean(values: readonly number[]): number {
 }
 
 export function p99(samplesMs: readonly number[]): number {
-  return summarize(samplesMs).p99Ms;
+  return Float64Array.from(samplesMs).sort()[Math.ceil((99 * samplesMs.length) / 100) - 1] as number;
 }
 
 /** Who goes when in a round. Every second round is a mirror image, which cancels a steady drift, and each leads in turn. */

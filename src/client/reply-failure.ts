@@ -25,3 +25,8 @@ export function failureOf(
   const index = failedIndex(results);
   return index === -1 ? null : { ...serverError((results[index] as MultiResult).err), index };
 }
+
+/** The true name of a SESSION_EXPIRED in a session that lives. */
+export function asLocal(failure: Failure): Failure {
+  return { ...failure, ...serverError(-120) };
+}

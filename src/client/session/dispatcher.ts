@@ -7,7 +7,7 @@ import { ANY_VERSION } from '../../protocol/records.js';
 import { ignore, soon } from '../callbacks.js';
 import { type Failure, READ_ONLY, SESSION_ENDED } from '../errors.js';
 import type { Settings } from '../options.js';
-import { CONNECTION_FAULTS, failureOf } from '../reply-failure.js';
+import { asLocal, CONNECTION_FAULTS, failureOf } from '../reply-failure.js';
 import { restoreWatches } from '../watches/restore.js';
 import { isLasting, silentWatch, WatchTable } from '../watches/table.js';
 import { Backlog, tooLarge } from './backlog.js';
@@ -72,6 +72,8 @@ export class Dispatcher implements ConnectionListener {
   /** A connection has left a write unanswered, and no barrier has been answered since. */
   #needsBarrier = false;
   #hasAnsweredUser = false;
+  /** The servers will not let this session own ephemeral nodes. */
+  #isSessionLocal = false;
 
   constructor(settings: Settings, owner: DispatcherOwner) {
     this.#settings = settings;
@@ -164,6 +166,7 @@ export class Dispatcher implements ConnectionListener {
     this.budget.expired();
     this.watches.end('expired');
     this.#isBetweenSessions = true;
+    this.#isSessionLocal = false;
     this.backlog.failWhere(({ sessionId }) => sessionId !== null, SESSION_ENDED);
   }
 
@@ -206,13 +209,20 @@ export class Dispatcher implements ConnectionListener {
 
   reply(call: Call, headerFailure: Failure | null, response: unknown, zxid: bigint): void {
     const connection = this.connection as Connection;
-    const failure = failureOf(call.op, headerFailure, response);
+    let failure = failureOf(call.op, headerFailure, response);
+    const mayBeLocal = failure?.code === 'SESSION_EXPIRED' && failure.index !== undefined && call.ephemeralBytes > 0;
+    if (mayBeLocal && this.#isSessionLocal) failure = asLocal(failure as Failure);
     this.#unserved.answered(call);
     // Not from setWatches: if the connection drops between two batches, the second must be replayed from the old zxid.
     if (zxid > this.lastZxidSeen && call.xid !== Xid.SET_WATCHES) this.lastZxidSeen = zxid;
     if (!call.isBound) this.#hasAnsweredUser = true;
     if (call.op.isWrite) this.budget.ledger.answered(call, failure, response);
     reportRequest(this.#settings, connection.server, call, failure);
+    if (mayBeLocal && !this.#isSessionLocal && !this.#closedBy) {
+      this.#askIfSessionIsLocal(call, failure as Failure);
+      if (!call.isBound) return;
+      failure = serverError(-127);
+    }
     const verdict = call.isBound && !this.#closedBy ? this.#repeats.judge(call, failure) : 'deliver';
     if (verdict === 'repeat') connection.skipsBoundReads = true;
     if (verdict === 'disconnect') connection.drop('the server is overloaded, and ran requests out of their order');
@@ -317,9 +327,6 @@ export class Dispatcher implements ConnectionListener {
 
   #failed(connection: Connection, call: Call, failure: Failure, zxid: bigint): void {
     if (failure.code === 'SESSION_CLOSED_REQUIRE_AUTH') this.#owner.refused(failure);
-    const mayBeLocalSession =
-      failure.code === 'SESSION_EXPIRED' && failure.index !== undefined && call.ephemeralBytes > 0;
-    if (mayBeLocalSession && this.#askIfSessionLives(call, failure)) return;
     const isUnknownOpcode = failure.code === 'UNIMPLEMENTED' && (zxid === -1n || call.op === setWatches2);
     if (isUnknownOpcode) this.#unserved.unknown(call.op.opcode);
     const isConnectionFault = call.isBound && CONNECTION_FAULTS.includes(failure.code);
@@ -333,17 +340,16 @@ export class Dispatcher implements ConnectionListener {
   }
 
   /**
-   * A follower refuses a multi that makes an ephemeral node in a local session as if the session had expired. One that
-   * makes none tells the two apart. So this one failure, of which nothing was applied, is heard after later replies.
+   * A follower refuses a multi that makes an ephemeral node in a local session as if the session had expired. A multi
+   * that makes none tells the two apart. A user's call is held until then. A recipe needs its replies in order, so its
+   * request is repeated behind that question, like a throttled one.
    */
-  #askIfSessionLives(call: Call, failure: Failure): boolean {
+  #askIfSessionIsLocal(call: Call, failure: Failure): void {
     const done = (outcome: Failure | null): void => {
-      const isAlive = !outcome || outcome.code === 'NO_AUTH';
-      if (isAlive) call.done({ ...failure, ...serverError(-120) }, undefined);
-      else if (call.isBound) this.connection?.drop(`multi failed: ${failure.reason}`);
-      else call.done(failure, undefined);
+      this.#isSessionLocal ||= !outcome || outcome.code === 'NO_AUTH';
+      if (!call.isBound) call.done(this.#isSessionLocal ? asLocal(failure) : failure, undefined);
     };
-    return this.#sendAhead((call.isBound ? Call.onThisConnection : Call.acrossReconnects)(multi, BARRIER, done));
+    this.#sendAhead((call.isBound ? Call.onThisConnection : Call.acrossReconnects)(multi, BARRIER, done));
   }
 
   #transmit(connection: Connection, call: Call): void {

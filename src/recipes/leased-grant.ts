@@ -22,7 +22,8 @@ export class LeasedGrant implements Grant, Sharer {
   readonly token: bigint;
   readonly #holding: Holding;
   readonly #report: LockReport;
-  readonly #place: Place | undefined;
+  /** Dropped on release, or grants that are each taken within the last would keep one another alive. */
+  #place: Place | undefined;
   #loss: ZooKeeperError | undefined;
   #released: Promise<void> | undefined;
   /** Made on demand: most holders never ask for it, and it costs more than the rest of a handoff. */
@@ -130,6 +131,7 @@ export class LeasedGrant implements Grant, Sharer {
       resolve();
     });
     this.#place?.vacate?.();
+    this.#place = undefined;
   }
 }
 

@@ -17,12 +17,7 @@ export class Lockable<Granted extends Grant = Grant> {
   readonly #contend: (acquisition: Acquisition) => void;
 
   /** @internal */
-  constructor(
-    link: Link,
-    subject: Subject,
-    contend: (acquisition: Acquisition) => void,
-    traits: Traits = { family: 'semaphore' },
-  ) {
+  constructor(link: Link, subject: Subject, contend: (acquisition: Acquisition) => void, traits: Traits) {
     this.#terms = { link, roster: Roster.of(link), subject, traits };
     this.#contend = contend;
   }

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
 import { seededRandom } from '../../rig/random.js';
 import { Lock } from '../../src/index.js';
-import { childrenOf, freshPath, settle, track, useServer } from '../support/fixture.js';
+import { aborted, childrenOf, freshPath, settle, track, useServer } from '../support/fixture.js';
 
 const rig = useServer();
 
@@ -39,6 +39,15 @@ test.each([{}, { key: 'k' }])('draining a deep queue does not list it once for e
   const longest = Math.max(...listings.map(({ bytes }) => bytes.length));
   // A listing for each would add up to 300 times the longest.
   expect(listings.reduce((sum, { bytes }) => sum + bytes.length, 0)).toBeLessThan(30 * longest);
+});
+
+test('a deep queue is listed while its waiters join, and not at their first turns', async () => {
+  const { clients, gate, waiters } = await deepQueue({}, 600, (index, { signal }) => index === 20 && aborted(signal));
+  await settle(...clients.map(({ zk }) => zk));
+  for (const { proxy } of clients) proxy.takeFrames();
+  await gate.release();
+  await waiters[19].run;
+  expect(clients.flatMap(({ proxy }) => proxy.frames).filter(({ opcode }) => opcode === Op.getChildren)).toEqual([]);
 });
 
 test.each([

@@ -29,9 +29,10 @@ export function lookAhead(front: OwnNode, line: Line, ahead: Ahead, lookout: Loo
     else lookout.askAfter(others.filter(({ name }) => !lookout.vouchesFor(name)).reverse());
   } else {
     lookout.watchNearestTwo(others);
-    // Our later nodes will need a listing, and a long one would hold up the turn that it falls in. So it is made as they
-    // join, while that turn is far off. Each covers at least twice as much as the last, which keeps them few.
-    if (others.length > 0 && ahead.isHalfKnown(front, line.live.last as OwnNode, SHORT_LISTING))
-      lookout.list('urgent', false);
+    // A node of ours that joins behind another client's will need a listing, and a long one would hold up the turn that
+    // it falls in. So it is made now, while that turn is far off. Each covers twice as much as the last, so they are few.
+    const last = line.live.last as OwnNode;
+    const followsOther = last.previous?.sequence !== last.sequence - 1;
+    if (followsOther && ahead.isHalfKnown(front, last, SHORT_LISTING)) lookout.list('urgent', false);
   }
 }

@@ -47,7 +47,7 @@ function removeStray(site: Site<NodeEvent>, { path, czxid }: Found): void {
   const { link, matcher, id } = site;
   // One key can be the start of another.
   if (!matcher.matchName(path.slice(path.lastIndexOf('/') + 1)) || OwnNode.isInLine(link, path, czxid)) return;
-  const name = matcher.isKeyed ? 'doubtful' : 'unique';
+  const name = matcher.isKeyed ? (czxid === 0n ? 'doubtful' : 'vouched') : 'unique';
   const refused = (): void => site.apply({ kind: 'refused' });
   Remover.of(link).takeFound({ path, group: id, czxid, name, priority: 'urgent', mayWait: true, refused });
 }

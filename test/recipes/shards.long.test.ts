@@ -170,6 +170,39 @@ test('a shard moves only once its work has ended, and its successor waits in the
   await until('the successor', () => next.held().length === 1);
 });
 
+test('work goes on while its successor has not come, and is never interrupted if that one goes again', async () => {
+  const fleet = makeFleet();
+  const zk = await rig.connect();
+  const member = fleet.join(zk, 8);
+  await fleet.settled(zk);
+  const { path } = await zk.create(`${fleet.path}/members/stalled`, '{"shards":8}', { ephemeral: true });
+  await settle(zk);
+  expect(member.held()).toHaveLength(8);
+  await zk.delete(path);
+  await settle(zk);
+  // A handover that was called off no longer answers to the queue.
+  const rivals = member.shards.map((shard) => track(new Lock(zk, `${fleet.path}/locks/${shard}`).acquire()));
+  await untilChildren(zk, `${fleet.path}/locks/7`, 2);
+  await settle(zk);
+  expect([member.held().length, fleet.terms.length]).toEqual([8, 8]);
+  await member.leave();
+  await Promise.all(rivals);
+});
+
+test('a member that leaves stops at once where nobody will follow, and soon where nobody does', async () => {
+  const fleet = makeFleet();
+  const zk = await rig.connect();
+  const member = fleet.join(zk, ['own', 'shared']);
+  await fleet.settled(zk);
+  await zk.create(`${fleet.path}/members/stalled`, '{"shards":["shared"]}', { ephemeral: true });
+  await settle(zk);
+  const leaving = member.leave();
+  await aborted(fleet.terms.find(({ shard }) => shard === 'own').grant.signal);
+  expect(member.held()).toEqual(['shared']);
+  await leaving;
+  expect(await zk.getEphemerals(`${fleet.path}/locks`)).toEqual([]);
+});
+
 test('a crashed member’s shards are taken up when its session expires, and not before', async () => {
   const fleet = makeFleet();
   const zk = await rig.connect();

@@ -11,18 +11,21 @@ import { Election } from '../election.js';
 import type { Grant } from '../grant.js';
 import { checkOwnPath } from '../own-path.js';
 import { type Registration, register } from '../register/register.js';
-import { assign } from './assignment.js';
+import { assign, type Team } from './assignment.js';
 import { checkShardName, followTeams, memberData, namesOf } from './members.js';
-import { Share } from './share.js';
+import { type Candidacy, Share } from './share.js';
 import { runInSlices } from './steps.js';
 
 /** How many shards `owners` asks about at a time. */
 const PARALLEL_READS = 128;
+/** How long a member that is asked to stop goes on working, at most, for its successors to come. */
+const MAX_HANDOVER_MS = 1000;
 
 /** Shares out a set of shards evenly among the processes that run it, with never two owners for one shard. */
 export class Shards {
   readonly #zk: ZooKeeper;
   readonly #path: string;
+  readonly #members: string;
   readonly #locks: string;
   readonly #names: readonly string[];
   readonly #options: Required<QueueOptions>;
@@ -32,6 +35,7 @@ export class Shards {
     checkOptions(options, QUEUE_OPTIONS);
     this.#zk = zk;
     this.#path = checkOwnPath(zk, 'Shards', path);
+    this.#members = childOf(path, 'members');
     this.#locks = childOf(path, 'locks');
     this.#names = namesOf(shards);
     for (const name of this.#names) checkShardName(this.#locks, name);
@@ -43,6 +47,7 @@ export class Shards {
    * Joins as one member, and calls `work` for each shard that it comes to own. `work` must stop when `grant.signal`
    * aborts: the shard moves on only once it has. If it returns sooner, the shard stays here, idle. If it throws
    * sooner, or `signal` aborts, the call gives up every shard, waits for their work, and rejects. It never resolves.
+   * After `signal`, a shard's work goes on until its next owner is waiting, for a second at most.
    */
   async run(work: (shard: string, grant: Grant) => unknown, options?: CallOptions): Promise<never> {
     checkFunction('the callback of run', work);
@@ -51,7 +56,6 @@ export class Shards {
     signal?.throwIfAborted();
     const zk = this.#zk;
     const link = linkOf(zk);
-    const members = childOf(this.#path, 'members');
     const name = link.host.uuid();
 
     const stop = new AbortController();
@@ -62,21 +66,33 @@ export class Shards {
       stop.abort(reason);
     };
     const stopListening = signal ? onAbort(signal, () => fail(signal.reason)) : ignore;
-    const share = new Share((shard, revoked) => this.#serve(shard, work, revoked), fail);
+    const share = new Share({
+      serve: (candidacy) => this.#serve(candidacy, work),
+      awaitSuccessor: (shard, cancelled, done) => this.#awaitSuccessor(shard, cancelled, done),
+      failed: fail,
+    });
     let registration: Registration | undefined;
+    let teams: Team[] = [];
     try {
-      registration = await this.#register(childOf(members, name), stop.signal);
-      for await (const teams of followTeams(zk, members, stop.signal)) {
+      registration = await this.#register(childOf(this.#members, name), stop.signal);
+      for await (teams of followTeams(zk, this.#members, stop.signal)) {
         const assignment = await runInSlices(link.host, assign(teams), stop.signal);
-        await runInSlices(link.host, share.become(assignment.get(name) ?? []), stop.signal);
+        await runInSlices(
+          link.host,
+          share.become(assignment.get(name) ?? [], () => true),
+          stop.signal,
+        );
       }
       fail(toError(link.closedBy ?? CLOSED, 'shards', this.#path));
     } catch (error) {
       fail(error);
     }
-    // The node goes while the work winds down, so that each successor is in the queue by the time of the release.
     const left = registration?.close().catch(ignore);
-    await runInSlices(link.host, share.become([]));
+    if (signal?.aborted && link.isConnected) await this.#handOver(share, name, teams);
+    await runInSlices(
+      link.host,
+      share.become([], () => false),
+    );
     await Promise.all([left, share.ended()]);
     stopListening();
     throw failure?.reason;
@@ -105,17 +121,52 @@ export class Shards {
     }
   }
 
+  /** For a member that is leaving. It still follows the others, since those that it waits for may be leaving too. */
+  async #handOver(share: Share, name: string, teams: Team[]): Promise<void> {
+    const { host } = linkOf(this.#zk);
+    const over = new AbortController();
+    const timer = host.setTimer(() => over.abort(), MAX_HANDOVER_MS);
+    const offerTo = (present: Team[]): Promise<void> => {
+      const others = present.filter(({ members }) => members.some((member) => member !== name));
+      const named = new Set(others.flatMap(({ shards }) => shards));
+      return runInSlices(
+        host,
+        share.become([], (shard) => named.has(shard)),
+        over.signal,
+      );
+    };
+    void share.ended().then(() => over.abort());
+    try {
+      await offerTo(teams);
+      for await (const present of followTeams(this.#zk, this.#members, over.signal)) await offerTo(present);
+    } catch {
+      // However the wait has ended, what is left is given up now.
+    } finally {
+      timer.cancel();
+    }
+  }
+
+  /** The queue has only the owner's node, so any change to it means a successor or the owner's loss. */
+  #awaitSuccessor(shard: string, signal: AbortSignal, done: () => void): void {
+    const options = { watch: done, watchSignal: signal, signal };
+    this.#zk.getChildren(childOf(this.#locks, shard), options).then(({ length }) => length === 1 || done(), done);
+  }
+
   /** Stands for one shard until it is revoked, again after each loss. */
-  async #serve(shard: string, work: (shard: string, grant: Grant) => unknown, revoked: AbortSignal): Promise<void> {
+  async #serve(candidacy: Candidacy, work: (shard: string, grant: Grant) => unknown): Promise<void> {
+    const { shard, revoked } = candidacy;
     let isWorkAtFault = false;
     const lead = async (grant: Grant): Promise<void> => {
+      candidacy.isOwner = true;
       try {
         await work(shard, grant);
+        if (!grant.signal.aborted) await new Promise<void>((resolve) => onAbort(grant.signal, resolve));
       } catch (error) {
         isWorkAtFault = !grant.signal.aborted;
         throw error;
+      } finally {
+        candidacy.isOwner = false;
       }
-      if (!grant.signal.aborted) await new Promise<void>((resolve) => onAbort(grant.signal, resolve));
     };
     try {
       await this.#electionFor(shard).run(lead, { signal: revoked });

@@ -17,10 +17,13 @@ export class GrantWrites extends FencedWrites {
     this.#holding = holding;
   }
 
-  /** A refused commit may be the first news of a loss. Whoever gets that error must find the grant lost too. */
+  /**
+   * A refused commit may be the first news of a loss, and whoever gets that error must find the grant lost too. After
+   * the release it says nothing of the nodes, which other grants may still use.
+   */
   override explain(failure: Failure): Failure {
     const explained = super.explain(failure);
-    if (explained.code === 'LOCK_LOST' && failure !== this.refusal) this.#holding.lose(lossBehind(failure));
+    if (explained.code === 'LOCK_LOST' && !this.refusal) this.#holding.lose(lossBehind(failure));
     return explained;
   }
 }

@@ -140,6 +140,18 @@ test('a commit that is the first to find the node gone loses the grant, so a lea
   expect([await new Election(zk, freshPath()).run(lead), seen]).toEqual(['second term', [false, true]]);
 });
 
+test("an update that a nested grant's release cuts short costs the outer grant nothing", async () => {
+  const zk = await rig.connect();
+  const outer = await new Lock(zk, '/cut-short').acquire();
+  const inner = await new Lock(zk, '/cut-short').acquire({ within: outer });
+  // The release comes while the update looks for the missing parents.
+  const update = inner.update('/missing/parents/node', () => {
+    setImmediate(() => inner.release());
+    return 'late';
+  });
+  expect([await codeOf(update), outer.held]).toEqual(['LOCK_LOST', true]);
+});
+
 test.each([
   ['nested', {}, (outer) => ({ within: outer })],
   ['lingering', { linger: true }, (outer) => void outer.release()],

@@ -1,5 +1,6 @@
 // What a worker does with the state in ZooKeeper, beside its locks: plain commits, and the recipes that stand on them.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { onAbort } from '../../src/client/callbacks.js';
 import { Barrier, Counter, DoubleBarrier, type Grant, Shards, WorkQueue, type ZooKeeper } from '../../src/index.js';
 import { type Actor, isOutage, plainCall } from './actor.js';
 import { clock } from './history.js';
@@ -10,6 +11,8 @@ import { COUNTER, QUEUE, SHARDS, STATE_ROOT, UNFENCED, type Visit } from './stat
 const MEETING_MS = 2000;
 /** Nobody puts more, or a slow machine's takers would never catch up. */
 const MAX_ITEMS = 4;
+/** A round of a double barrier takes many writes, so on a slow machine it may last for this many meetings. */
+const ROUNDS_AT_ONCE = 3;
 const POLL_MS = 20;
 
 type Chore = (zk: ZooKeeper, signal: AbortSignal) => Promise<unknown>;
@@ -38,15 +41,18 @@ export class StateWork {
     if (this.#running) return;
     const stop = new AbortController();
     const pause = (): number => this.#crew.periodMs * (0.5 + this.#actor.random.next());
-    const untilMeeting = (): number => MEETING_MS + 1 - (clock() % MEETING_MS);
+    const untilMeeting = (every: number, offset: number) => (): number =>
+      every * MEETING_MS + 1 - ((clock() + offset * MEETING_MS) % (every * MEETING_MS));
     const chores = [
       this.#repeat(stop.signal, pause, (zk) => this.#commit(zk)),
       this.#repeat(stop.signal, pause, (zk) => this.#add(zk)),
       this.#repeat(stop.signal, pause, (zk) => this.#put(zk)),
       this.#repeat(stop.signal, pause, (zk, signal) => this.#takeItems(zk, signal)),
       this.#repeat(stop.signal, pause, (zk, signal) => this.#runShards(zk, signal)),
-      this.#repeat(stop.signal, untilMeeting, (zk) => this.#meetAtGate(zk)),
-      this.#repeat(stop.signal, untilMeeting, (zk) => this.#visit(zk)),
+      this.#repeat(stop.signal, untilMeeting(1, 0), (zk) => this.#meetAtGate(zk)),
+      ...Array.from({ length: ROUNDS_AT_ONCE }, (_, lane) =>
+        this.#repeat(stop.signal, untilMeeting(ROUNDS_AT_ONCE, lane), (zk, signal) => this.#visit(zk, signal)),
+      ),
     ];
     this.#running = { stop, chores };
   }
@@ -148,12 +154,15 @@ export class StateWork {
     else if (clock() - from > MEETING_MS / 5) recorder.count('barrier waits that were let through');
   }
 
-  /** A worker that is struck does not come, so the others give up in time for the next meeting. */
-  async #visit(zk: ZooKeeper): Promise<void> {
+  /** A worker that is struck does not come, so the others give up in time for their next round. */
+  async #visit(zk: ZooKeeper, stop: AbortSignal): Promise<void> {
     const { random, recorder } = this.#actor;
     const path = `${STATE_ROOT}/rounds/${Math.floor(clock() / MEETING_MS)}`;
     const member = new DoubleBarrier(zk, path, this.#crew.workers);
-    const signal = AbortSignal.timeout(0.9 * MEETING_MS);
+    const patience = new AbortController();
+    const { signal } = patience;
+    const timer = setTimeout(() => patience.abort(), (ROUNDS_AT_ONCE - 0.2) * MEETING_MS);
+    const stopListening = onAbort(stop, () => patience.abort());
     await sleep(random.int(100));
     const session = zk.sessionId;
     const visit: Visit = { path, worker: this.#crew.index, from: clock() };
@@ -166,7 +175,11 @@ export class StateWork {
       visit.leftAt = clock();
       recorder.count('double barrier rounds');
       visit.keptSession = (await plainCall(this.#actor, () => zk.sync().then(() => zk.sessionId === session))) ?? false;
+    } catch (error) {
+      if (error !== signal.reason) throw error;
     } finally {
+      clearTimeout(timer);
+      stopListening();
       recorder.state.visits.push(visit);
     }
   }

@@ -11,6 +11,7 @@ export const USAGE = `Usage: npm run sim -- [options]
   --transcript    print each run for a person to read
   --contest NAME  use this recipe in every run
   --theme NAME    use this mix of faults in every run
+  --activity NAME use this beside the locks, in every run whose theme has room for it
   --keep-going    go on after a failure
   --mutant NAME   plant a fault, so that a run must fail; "all" plants each in turn, and fails if one is not caught
   --mutate N      draw N mechanical mutants, and print the score and the survivors; --runs is then the most for
@@ -31,6 +32,7 @@ export interface Arguments {
   readonly keepsGoing: boolean;
   readonly contest: string | undefined;
   readonly theme: string | undefined;
+  readonly activity: string | undefined;
   readonly mutant: string | undefined;
   /** How many mechanical mutants to draw. */
   readonly mutate: number | undefined;
@@ -50,6 +52,7 @@ export function readArguments(args: string[]): Arguments {
       seed: text,
       contest: text,
       theme: text,
+      activity: text,
       mutant: text,
       mutate: text,
       only: text,
@@ -59,9 +62,9 @@ export function readArguments(args: string[]): Arguments {
       help: flag,
     },
   });
-  const { runs, minutes, seed, contest, theme, mutant, mutate, only, threads, transcript, help } = values;
+  const { runs, minutes, seed, contest, theme, activity, mutant, mutate, only, threads, transcript, help } = values;
   if (mutate === undefined && (only ?? threads) !== undefined) throw new Error('--only and --threads go with --mutate');
-  if (mutate !== undefined && ((minutes ?? contest ?? theme ?? mutant) !== undefined || transcript))
+  if (mutate !== undefined && ((minutes ?? contest ?? theme ?? activity ?? mutant) !== undefined || transcript))
     throw new Error('--mutate goes only with --seed, --runs, --only and --threads');
   if (mutant !== undefined && mutant !== 'all' && !Object.hasOwn(MUTANTS, mutant)) {
     throw new Error(`there is no mutant "${mutant}"; there are ${Object.keys(MUTANTS).join(', ')}`);
@@ -80,6 +83,7 @@ export function readArguments(args: string[]): Arguments {
     keepsGoing: values['keep-going'],
     contest,
     theme,
+    activity,
     mutant,
     mutate: mutate === undefined ? undefined : wholeNumber('--mutate', mutate, 1),
     only: only === undefined ? undefined : new RegExp(only),

@@ -19,16 +19,19 @@ let beginRun: ((seed: number) => void) | undefined;
 let unchanged: Promise<Simulator> | undefined;
 
 /** A seed that fails without the mutant too shows nothing about the mutant. */
-async function failsAnyway(seed: number, { contest, theme }: Arguments): Promise<boolean> {
+async function failsAnyway(seed: number, { contest, theme, activity }: Arguments): Promise<boolean> {
   unchanged ??= loadSimulator();
-  return (await (await unchanged).simulate(seed, { contest, theme })).findings.length > 0;
+  return (await (await unchanged).simulate(seed, { contest, theme, activity })).findings.length > 0;
 }
 
 async function campaign(args: Arguments, mutant: string | undefined): Promise<Tally> {
-  const { simulate, CONTESTS } = await loadSimulator(mutant === undefined ? [] : MUTANTS[mutant]?.edits);
-  const { contest, theme, transcript } = args;
+  const { simulate, ACTIVITIES, CONTESTS } = await loadSimulator(mutant === undefined ? [] : MUTANTS[mutant]?.edits);
+  const { contest, theme, activity, transcript } = args;
   if (contest !== undefined && !Object.hasOwn(CONTESTS, contest)) {
     throw new Error(`there is no contest "${contest}"; there are ${Object.keys(CONTESTS).join(', ')}`);
+  }
+  if (activity !== undefined && !Object.hasOwn(ACTIVITIES, activity)) {
+    throw new Error(`there is no activity "${activity}"; there are ${Object.keys(ACTIVITIES).join(', ')}`);
   }
   // Most of the cost of an error is its stack, and a run makes many errors.
   Error.stackTraceLimit = transcript ? 10 : 0;
@@ -38,7 +41,7 @@ async function campaign(args: Arguments, mutant: string | undefined): Promise<Ta
   for (let seed = args.seed; tally.runs < args.runs && performance.now() - startedAt < args.durationMs; seed++) {
     if (transcript) console.log(`Seed ${seed}`);
     beginRun?.(seed);
-    const result = await simulate(seed, { contest, theme, print: transcript ? console.log : undefined });
+    const result = await simulate(seed, { contest, theme, activity, print: transcript ? console.log : undefined });
     tally.runs++;
     tally.grants += result.grants;
     tally.virtualMs += result.virtualMs;
@@ -73,7 +76,7 @@ async function runOnce(args: Arguments): Promise<boolean> {
   const cpuBefore = process.cpuUsage();
   const { runs, grants, virtualMs, faults, failures } = await campaign(args, args.mutant);
   const { user, system } = process.cpuUsage(cpuBefore);
-  const flags = (['mutant', 'contest', 'theme'] as const)
+  const flags = (['mutant', 'contest', 'theme', 'activity'] as const)
     .map((name) => (args[name] ? ` --${name} ${args[name]}` : ''))
     .join('');
   const [failure] = failures;

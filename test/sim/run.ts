@@ -1,5 +1,7 @@
 // One run: a world, its workload and its faults, from the first connect to the last close. This is the bundle's entry.
 import { setImmediate } from 'node:timers/promises';
+import type { Service } from './activities/activity.js';
+import { ACTIVITIES, ACTIVITY_DECK } from './activities/all.js';
 import { confineAsyncContexts } from './async-context.js';
 import { CONTESTS, type Contest, LONGEST_IDLE_MS } from './contests.js';
 import { sendBacklog, sendCrowd, sendStreamBehindRivals } from './crowds.js';
@@ -8,13 +10,12 @@ import { Foreigner } from './foreign.js';
 import { shorten } from './model/describe.js';
 import { createRoots } from './roots.js';
 import { Referee, type Stage } from './rules/referee.js';
-import { churn, type Service, useMirror, useRegister } from './services.js';
 import { THEMES } from './themes.js';
 import { Turn } from './turn.js';
 import { startCallers, type Task } from './workload.js';
 import { Client, type Finding, T, World } from './world.js';
 
-export { CONTESTS };
+export { ACTIVITIES, CONTESTS };
 
 /** Far more than any run takes unless something spins. */
 const MAX_STEPS = 400_000;
@@ -25,6 +26,7 @@ export interface RunOptions {
   /** In place of those that the seed picks. */
   readonly contest?: string;
   readonly theme?: string;
+  readonly activity?: string;
 }
 
 export interface RunResult {
@@ -35,7 +37,8 @@ export interface RunResult {
   readonly virtualMs: number;
 }
 
-export async function simulate(seed: number, { print, contest: chosen, theme }: RunOptions = {}): Promise<RunResult> {
+export async function simulate(seed: number, options: RunOptions = {}): Promise<RunResult> {
+  const { print, contest: chosen, theme } = options;
   const world = new World(
     seed,
     theme,
@@ -46,8 +49,10 @@ export async function simulate(seed: number, { print, contest: chosen, theme }: 
   const contest = (CONTESTS[name] as (random: unknown) => Contest)(world.random);
   world.isCluttered =
     world.theme === THEMES.anything && seed % 4 === 0 && !['owner-lock', 'reclaim', 'semaphore'].includes(name);
+  world.activity = pickActivity(world, options.activity);
+  world.isRoomy = world.activity !== undefined && !ACTIVITIES[world.activity]?.isFrugal;
   const stage = { world, contest, referee: new Referee(world, contest) };
-  world.clock.note?.('world', `the contest is ${name}`);
+  world.clock.note?.('world', `the contest is ${name}${world.activity ? `, and the activity ${world.activity}` : ''}`);
 
   const crashed = (error: unknown): void => world.fail('crash', String((error as Error)?.stack ?? error));
   process.on('uncaughtException', crashed).on('unhandledRejection', crashed);
@@ -68,7 +73,21 @@ export async function simulate(seed: number, { print, contest: chosen, theme }: 
   stage.referee.checkHistory();
   const { findings, history, clock } = world;
   const faults = history.faults.map(({ kind }) => kind);
-  return { contest: name, findings, grants: history.holds.length, faults, virtualMs: clock.now };
+  return {
+    contest: world.activity ? `${name} and ${world.activity}` : name,
+    findings,
+    grants: history.holds.length,
+    faults,
+    virtualMs: clock.now,
+  };
+}
+
+function pickActivity(world: World, chosen: string | undefined): string | undefined {
+  const { theme, random } = world;
+  const [picked, isWanted] = [random.pick(ACTIVITY_DECK), world.chance(theme.activityChance ?? 0.3)];
+  const name = chosen ?? (isWanted ? picked : undefined);
+  if (name === undefined || theme.crowd || world.isTight) return undefined;
+  return ACTIVITIES[name]?.isFrugal || !(world.isCramped || theme.hasReplyLimit || theme.isDistant) ? name : undefined;
 }
 
 async function play(stage: Stage): Promise<void> {
@@ -89,7 +108,7 @@ async function play(stage: Stage): Promise<void> {
   const survivors = clients.filter(({ isKilled }) => !isKilled);
   for (const { unawaited } of survivors) for (const call of unawaited) await call;
   world.clock.note?.('world', 'all work is done');
-  const live = services.filter(({ client }) => !client.isKilled);
+  const live = services.filter(({ client }) => !client?.isKilled);
   if (live.length > 0)
     await awaitNone(stage, 'converges', () => live.flatMap((service) => service.discrepancy() ?? []));
   await Promise.all(live.map((service) => service.close()));
@@ -130,16 +149,14 @@ function startWork(stage: Stage, services: Service[]): Task[] {
   if (crowd && first && second)
     return [{ done: (crowd === 'stream' ? sendStreamBehindRivals : sendBacklog)(stage, first, second) }];
 
-  const tasks = clients.flatMap((client) => startCallers(stage, client));
+  const tasks = world.activity ? (ACTIVITIES[world.activity]?.start(stage, services) ?? []) : [];
+  // Without the usual callers, more of the faults meet the activity.
+  if (world.activity && world.activity !== 'onlookers' && world.chance(0.6)) return tasks;
+  tasks.push(...clients.flatMap((client) => startCallers(stage, client)));
   const [lock] = contest.locks;
   world.hasForeigners = lock?.foreign !== undefined && world.chance(0.4) && !world.isCluttered;
   for (let index = world.hasForeigners ? random.int(2) : -1; lock && index >= 0; index--) {
     tasks.push({ done: new Foreigner(stage, lock, index).run() });
-  }
-  const use = world.chance(0.2) && !world.isTight ? random.pick([useRegister, useMirror]) : undefined;
-  if (use === useMirror) tasks.push({ done: churn(world) });
-  for (const client of clients) {
-    if (use) tasks.push({ client, done: use(stage, client).then((service) => service && services.push(service)) });
   }
   return tasks;
 }

@@ -25,6 +25,8 @@ export interface Theme {
   readonly hasObserver?: boolean;
   /** The chances, of which a run picks one, that a holder writes. */
   readonly writeChances?: readonly number[];
+  /** The chance that a run has an activity. Default 0.3. */
+  readonly activityChance?: number;
   /** One name, or one balancer, stands for all the servers. */
   readonly hasOneAddress?: boolean;
   /** The system's uptime counts whole seconds. */
@@ -57,6 +59,7 @@ export const THEMES: Record<string, Theme> = {
   },
   'new-paths': {
     weight: 5,
+    activityChance: 0,
     faults: [
       'containers-swept',
       'containers-swept',
@@ -71,9 +74,27 @@ export const THEMES: Record<string, Theme> = {
   },
   'shared-abort': {
     weight: 3,
+    activityChance: 0,
     faults: ['aborted-together'],
     chains: [1],
     contests: ['multi-lock', 'read-write-lock', 'election'],
+  },
+  recipes: {
+    weight: 16,
+    faults: [
+      'reply-lost',
+      'reply-lost',
+      'request-stranded',
+      'replies-dropped',
+      'link-cut',
+      'session-expired',
+      'node-deleted',
+      'follower-lagging',
+      'killed',
+      'closed',
+    ],
+    chains: [0, 1, 1, 2],
+    activityChance: 1,
   },
   'reused-names': {
     weight: 12,
@@ -112,8 +133,8 @@ export const THEMES: Record<string, Theme> = {
     contests: ['read-write-lock', 'semaphore', 'linger', 'multi-lock'],
     cramped: 1,
   },
-  bursts: { weight: 2, faults: ['burst'], chains: [1], contests: ['read-write-lock'], cramped: 1 },
-  'long-lines': { weight: 1, faults: ['burst'], chains: [3], contests: ['lock'], budgeted: 1 },
+  bursts: { weight: 2, activityChance: 0, faults: ['burst'], chains: [1], contests: ['read-write-lock'], cramped: 1 },
+  'long-lines': { weight: 1, activityChance: 0, faults: ['burst'], chains: [3], contests: ['lock'], budgeted: 1 },
   distant: {
     weight: 3,
     faults: ['throttled', 'throttled', 'throttled', 'link-cut'],
@@ -130,9 +151,10 @@ export const THEMES: Record<string, Theme> = {
     cramped: 1,
     isDistant: true,
   },
-  crawling: { weight: 2, faults: ['link-crawling'], chains: [1], chainLength: 1 },
+  crawling: { weight: 2, activityChance: 0, faults: ['link-crawling'], chains: [1], chainLength: 1 },
   lingering: {
     weight: 5,
+    activityChance: 0,
     faults: ['stalled-in-turn', 'stalled-in-turn', 'node-snatched'],
     chains: [1],
     chainLength: 1,
@@ -149,19 +171,41 @@ export const THEMES: Record<string, Theme> = {
     chains: [1, 1, 2],
     hasObserver: true,
   },
-  observer: { weight: 2, faults: ['observer-starved-idle'], chains: [1], hasObserver: true },
-  'news-cut-off': { weight: 4, faults: ['cut-before-news'], chains: [1], chainLength: 1 },
-  'news-held-up': { weight: 3, faults: ['cut-before-news'], chains: [1], chainLength: 1, hasObserver: true },
-  'worst-tick': { weight: 3, faults: ['cut-before-news'], chains: [1], chainLength: 1, hasObserver: true, ticks: [2] },
-  deposed: { weight: 3, faults: ['leader-deposed'], chains: [1], chainLength: 1 },
-  outage: { weight: 5, faults: ['brief-outage'], chains: [1], chainLength: 1 },
-  'one-address': { weight: 2, faults: ['server-dark'], chains: [1], chainLength: 1, hasOneAddress: true },
+  observer: { weight: 2, activityChance: 0, faults: ['observer-starved-idle'], chains: [1], hasObserver: true },
+  'news-cut-off': { weight: 4, activityChance: 0, faults: ['cut-before-news'], chains: [1], chainLength: 1 },
+  'news-held-up': {
+    weight: 3,
+    activityChance: 0,
+    faults: ['cut-before-news'],
+    chains: [1],
+    chainLength: 1,
+    hasObserver: true,
+  },
+  'worst-tick': {
+    weight: 3,
+    activityChance: 0,
+    faults: ['cut-before-news'],
+    chains: [1],
+    chainLength: 1,
+    hasObserver: true,
+    ticks: [2],
+  },
+  deposed: { weight: 3, activityChance: 0, faults: ['leader-deposed'], chains: [1], chainLength: 1 },
+  outage: { weight: 5, activityChance: 0, faults: ['brief-outage'], chains: [1], chainLength: 1 },
+  'one-address': {
+    weight: 2,
+    activityChance: 0,
+    faults: ['server-dark'],
+    chains: [1],
+    chainLength: 1,
+    hasOneAddress: true,
+  },
   'coarse-uptime': {
     weight: 2,
     faults: ['suspended', 'suspended', 'wall-clock-stepped', 'link-silenced'],
     hasCoarseUptime: true,
   },
-  thaw: { weight: 2, faults: ['stalled-when-idle'], chains: [1], chainLength: 1 },
+  thaw: { weight: 2, activityChance: 0, faults: ['stalled-when-idle'], chains: [1], chainLength: 1 },
   'late-writes': {
     weight: 0,
     faults: ['write-overtaken', 'write-overtaken', 'write-overtaken', 'aborted'],
@@ -170,10 +214,10 @@ export const THEMES: Record<string, Theme> = {
     ticks: [4, 8],
     writeChances: [0, 0.7],
   },
-  'waiter-deleted': { weight: 3, faults: ['waiter-deleted'], chains: [1], chainLength: 1 },
+  'waiter-deleted': { weight: 3, activityChance: 0, faults: ['waiter-deleted'], chains: [1], chainLength: 1 },
   closing: { weight: 2, faults: ['closed-behind-writes', 'closed'], chains: [1, 2] },
   load: { weight: 4, faults: ['reads-flood', 'writes-flood', 'jobs-back-to-back', 'hiccup'], chains: [1] },
-  swelling: { weight: 2, faults: ['reads-swell'], chains: [1], chainLength: 1 },
+  swelling: { weight: 2, activityChance: 0, faults: ['reads-swell'], chains: [1], chainLength: 1 },
   overload: {
     weight: 1,
     chains: [0, 0, 1],

@@ -44,8 +44,10 @@ export class World {
   readonly writeChance: number;
   /** Nobody subscribes to the lock channels. */
   readonly isUnobserved: boolean;
-  /** What the clients do beside taking locks, or in its place. With either, they have no small limits. */
+  /** What the clients do beside taking locks, or in its place. */
   activity: string | undefined;
+  /** The clients have no small limits, and the servers keep their data. */
+  isRoomy = false;
   errand: string | undefined;
   readonly isCramped: boolean;
   /** A session has room for just two nodes. That is enough for a plain lock, and the clients use nothing else. */
@@ -192,9 +194,10 @@ export class Client {
     if (T >= 4 * tickMs && (world.chance(0.4) || isTickNeeded)) this.options.tickTimeMs = tickMs;
     if (world.isTight) this.options.maxEphemeralBytes = 160;
     else if (world.isCramped) this.options.maxEphemeralBytes = 250 + random.int(250);
-    else if (world.chance(world.theme.budgeted ?? 0.1)) this.options.maxEphemeralBytes = ROOMY_BYTES + random.int(400);
+    else if (!world.isRoomy && world.chance(world.theme.budgeted ?? 0.1))
+      this.options.maxEphemeralBytes = ROOMY_BYTES + random.int(400);
     if (world.chance(0.15)) this.options.connectTimeoutMs = T / 8;
-    if (world.theme.hasReplyLimit || (world.chance(0.04) && !world.isCluttered)) {
+    if (world.theme.hasReplyLimit || (world.chance(0.04) && !world.isCluttered && !world.isRoomy)) {
       // A long listing is over this too.
       this.options.maxResponseBytes = 1024;
       this.isDisturbed = true;

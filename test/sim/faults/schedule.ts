@@ -72,7 +72,9 @@ export class Schedule {
     if (at === 'time') {
       const beatMs = world.ensemble.latestLeader.nextBeatAt - world.clock.now + world.between(-3, 3);
       world.clock.after(
-        previous && world.chance(0.3) ? Math.max(beatMs, 0) : world.between(0, previous ? 5 : 40),
+        previous && world.chance(0.3)
+          ? Math.max(beatMs, 0)
+          : world.between(0, previous ? 5 : world.activity ? 120 : 40),
         strike,
       );
       return;
@@ -81,7 +83,8 @@ export class Schedule {
     const fire = takesFrame || at === 'step' ? strike : (): void => world.clock.after(0, strike);
     const opcodes = at === 'toClient' && world.chance(0.15) ? [EVENT, HANDSHAKE] : random.pick(TARGETS);
     const range = at === 'step' ? 40 : at === 'grant' ? 2 : opcodes ? 4 : 14;
-    const skips = random.int(previous ? range / 2 : range);
+    // An activity has several steps, and many more requests than a turn.
+    const skips = random.int(previous ? range / 2 : world.activity && at !== 'grant' ? 3 * range : range);
     this.#aimsAt(victim).push({ at, opcodes: at === 'step' || at === 'grant' ? null : opcodes, skips, fire });
   }
 

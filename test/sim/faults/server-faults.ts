@@ -123,7 +123,7 @@ export const SERVER_FAULTS: Record<string, Fault> = {
     weight: 0.5,
     strike({ world, referee }) {
       const { ensemble, clock, history } = world;
-      if (world.hasForeigners || world.hasStruck('ensemble-wiped')) return null;
+      if (world.hasForeigners || world.isRoomy || world.hasStruck('ensemble-wiped')) return null;
       for (const server of ensemble.servers) ensemble.crash(server, 1.1 * T);
       clock.after(1.05 * T, () => {
         referee.tenures.wiped();

@@ -2,7 +2,7 @@
 
 import type { ZooKeeper } from '../../../src/index.js';
 import type { MultiResult } from '../../../src/protocol/multi.js';
-import { check } from '../../soak/checker.js';
+import { check, type LockRule } from '../../soak/checker.js';
 import type { Contest } from '../contests.js';
 import { Err } from '../model/tree.js';
 import { RECEIPTS } from '../roots.js';
@@ -24,6 +24,8 @@ export class Referee {
   readonly patient = new Set<{ readonly id: string; readonly line: string }>();
   /** The identities whose `withLock` callback is running. */
   readonly callbacks = new Set<string>();
+  /** The locks of an activity. */
+  readonly otherLocks: LockRule[] = [];
   /** The clients whose create has failed for want of its directory. */
   readonly hasMissedDirectory = new Set<string>();
   readonly #world: World;
@@ -96,7 +98,12 @@ export class Referee {
   /** The soak's rules. Its rule on progress is left out, since `Progress` has a stricter one. */
   checkHistory(): void {
     const world = this.#world;
-    const rules = { locks: this.#contest.locks, workers: world.clients.length, noticeMs: T, progressMs: Infinity };
+    const rules = {
+      locks: [...this.#contest.locks, ...this.otherLocks],
+      workers: world.clients.length,
+      noticeMs: T,
+      progressMs: Infinity,
+    };
     for (const { rule, message } of check(world.history, rules)) world.fail(rule, message);
   }
 }

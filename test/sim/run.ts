@@ -5,6 +5,7 @@ import { ACTIVITIES, ACTIVITY_DECK } from './activities/all.js';
 import { confineAsyncContexts } from './async-context.js';
 import { CONTESTS, type Contest, LONGEST_IDLE_MS } from './contests.js';
 import { sendBacklog, sendCrowd, sendStreamBehindRivals } from './crowds.js';
+import { ERRANDS, runErrand } from './errands/all.js';
 import { Schedule } from './faults/schedule.js';
 import { Foreigner } from './foreign.js';
 import { shorten } from './model/describe.js';
@@ -50,7 +51,9 @@ export async function simulate(seed: number, options: RunOptions = {}): Promise<
   world.isCluttered =
     world.theme === THEMES.anything && seed % 4 === 0 && !['owner-lock', 'reclaim', 'semaphore'].includes(name);
   world.activity = pickActivity(world, options.activity);
-  world.isRoomy = world.activity !== undefined && !ACTIVITIES[world.activity]?.isFrugal;
+  // In turn, so that a few runs of the theme are enough for all of them.
+  if (world.theme === THEMES.errands) world.errand = Object.keys(ERRANDS).at(seed % Object.keys(ERRANDS).length);
+  world.isRoomy = world.errand !== undefined || (world.activity !== undefined && !ACTIVITIES[world.activity]?.isFrugal);
   const stage = { world, contest, referee: new Referee(world, contest) };
   world.clock.note?.('world', `the contest is ${name}${world.activity ? `, and the activity ${world.activity}` : ''}`);
 
@@ -86,7 +89,7 @@ function pickActivity(world: World, chosen: string | undefined): string | undefi
   const { theme, random } = world;
   const [picked, isWanted] = [random.pick(ACTIVITY_DECK), world.chance(theme.activityChance ?? 0.3)];
   const name = chosen ?? (isWanted ? picked : undefined);
-  if (name === undefined || theme.crowd || world.isTight) return undefined;
+  if (name === undefined || theme.crowd || world.isTight || theme === THEMES.errands) return undefined;
   return ACTIVITIES[name]?.isFrugal || !(world.isCramped || theme.hasReplyLimit || theme.isDistant) ? name : undefined;
 }
 
@@ -95,7 +98,8 @@ async function play(stage: Stage): Promise<void> {
   const { random, clients } = world;
   createRoots(world);
   await world.sleep(3);
-  for (let count = random.pick([1, 2, 2, 2, 3, 3]); count > 0; count--) referee.watch(new Client(world));
+  for (let count = world.errand ? 2 : random.pick([1, 2, 2, 2, 3, 3]); count > 0; count--)
+    referee.watch(new Client(world));
   const services: Service[] = [];
   const tasks = startWork(stage, services);
   const schedule = new Schedule(stage);
@@ -141,6 +145,7 @@ function startWork(stage: Stage, services: Service[]): Task[] {
   const { world, contest } = stage;
   const { clients, random } = world;
   const { crowd } = world.theme;
+  if (world.errand) return [{ done: runErrand(stage, world.errand) }];
   if (crowd === 'overload') {
     const isInStep = world.chance(0.6);
     return clients.slice(0, 2).map((client) => ({ client, done: sendCrowd(stage, client, isInStep) }));

@@ -39,6 +39,7 @@ export interface Theme {
 
 export const THEMES: Record<string, Theme> = {
   anything: { weight: 60, chains: [1, 1, 1, 2, 2, 3] },
+  errands: { weight: 22, chains: [0] },
   calm: { weight: 8, chains: [0], contests: ['linger', 'linger', 'reentrant', 'multi-lock', 'read-write-lock'] },
   'lost-writes': {
     weight: 10,
@@ -207,7 +208,7 @@ export const THEMES: Record<string, Theme> = {
   },
   thaw: { weight: 2, activityChance: 0, faults: ['stalled-when-idle'], chains: [1], chainLength: 1 },
   'late-writes': {
-    weight: 0,
+    weight: 8,
     faults: ['write-overtaken', 'write-overtaken', 'write-overtaken', 'aborted'],
     chains: [1, 2],
     hasObserver: true,

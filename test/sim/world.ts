@@ -48,6 +48,7 @@ export class World {
   activity: string | undefined;
   /** The clients have no small limits, and the servers keep their data. */
   isRoomy = false;
+  /** The script that is run in place of the callers. */
   errand: string | undefined;
   readonly isCramped: boolean;
   /** A session has room for just two nodes. That is enough for a plain lock, and the clients use nothing else. */
@@ -80,7 +81,6 @@ export class World {
       hasObserver: voters > 1 && (ticks >= 4 || !isSlow) && random.next() < (hasObserver ? 1 : 0.2),
       isObserverUnlisted: seed % 2 === 0,
       hidesConfig: random.next() < 0.04 && voters > 1 && (ticks >= 4 || !isSlow),
-      passesLateWrites: this.theme === THEMES['late-writes'],
       tickMs: T / ticks,
       syncLimit: random.pick([5, 5, 10]),
       peerLatencyMs: random.pick([0.05, 0.3, 1]),
@@ -115,8 +115,7 @@ export class World {
 
   /** A write may have been applied after its client had moved on. */
   get mayPassLateWrites(): boolean {
-    const { hasObserver, passesLateWrites } = this.ensemble.config;
-    return hasObserver && passesLateWrites === true && this.history.faults.length > 0;
+    return this.ensemble.config.hasObserver && this.history.faults.length > 0;
   }
 
   hasStruck(...kinds: string[]): boolean {

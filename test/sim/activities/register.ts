@@ -43,6 +43,10 @@ async function keep(caller: Caller, path: string): Promise<Service | undefined> 
   client.controllers.delete(controller);
   if (!registration) return undefined;
   checkStored(0);
+  zk.on('state', () => {
+    if (zk.state !== 'connected' && registration.isRegistered)
+      caller.fail('register', 'is registered with no connection');
+  });
 
   let latest = 0;
   const updates: Promise<unknown>[] = [];
@@ -68,6 +72,7 @@ async function keep(caller: Caller, path: string): Promise<Service | undefined> 
       if (client.isClosed(zk)) return null;
       if (node?.owner?.id !== zk.sessionId || `${node.data}` !== dataOf(latest))
         return `${path} should hold "${dataOf(latest)}" for session ${zk.sessionId}, and holds "${node?.data}" for ${node?.owner?.id}`;
+      if (!registration.isRegistered) return `${path} is there, and is not said to be`;
       return registration.error ? `${path} is there, and has the error ${registration.error}` : null;
     },
   };

@@ -16,8 +16,6 @@ export interface Config {
   readonly isObserverUnlisted?: boolean;
   /** No client may read the configuration. */
   readonly hidesConfig?: boolean;
-  /** The leader cannot tell an observer's writes from its follower's, as on real servers. */
-  readonly passesLateWrites?: boolean;
   readonly tickMs: number;
   /** In ticks. */
   readonly syncLimit: number;
@@ -120,9 +118,9 @@ export class Server {
     }, runNow);
   }
 
-  /** Whom the leader takes for the owner of this server's sessions. */
+  /** The leader knows a session's owner only as the follower that reports it, so a late write may pass for that one's. */
   get #reporter(): Server {
-    return this.isObserver && this.cluster.config.passesLateWrites ? (this.uplink?.parent ?? this) : this;
+    return this.isObserver ? (this.uplink?.parent ?? this) : this;
   }
 
   // For its peers.

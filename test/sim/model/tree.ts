@@ -23,6 +23,8 @@ export const Err = {
 
 export const EventType = { CREATED: 1, DELETED: 2, DATA_CHANGED: 3, CHILDREN_CHANGED: 4 } as const;
 export const CREATE_SESSION = -10;
+/** The counter of a directory sticks here. */
+const LAST_SEQUENCE = 2 ** 31 - 1;
 
 export interface Session {
   readonly id: bigint;
@@ -86,6 +88,7 @@ export class Tree {
   readonly sessions = new Map<Session, Set<string>>();
   #transaction!: Transaction;
   #changes: Change[] = [];
+  #usedUp: string | undefined;
   /** Kept only during a multi. */
   #undo: (() => void)[] | undefined;
 
@@ -106,6 +109,11 @@ export class Tree {
     const result = err || this.#run(write.opcode, write.request);
     const hasFailed = typeof result === 'number';
     return { err: hasFailed ? result : 0, response: hasFailed ? null : result, changes: this.#changes };
+  }
+
+  /** As if the directory had had all the children that it can number. */
+  useUpNumbers(path: string): void {
+    this.#usedUp = path;
   }
 
   /** A number is an error. */
@@ -162,7 +170,8 @@ export class Tree {
     if (!parent) return Err.NO_NODE;
     if (!this.#may(parent, Permission.CREATE)) return Err.NO_AUTH;
     // The number of children ever made here.
-    const sequence = (parent.stat.cversion + parent.stat.numChildren) / 2;
+    const sequence =
+      parentOf(prefix) === this.#usedUp ? LAST_SEQUENCE : (parent.stat.cversion + parent.stat.numChildren) / 2;
     const path = flags & 2 ? prefix + String(sequence).padStart(10, '0') : prefix;
     if (this.nodes.has(path)) return Err.NODE_EXISTS;
     if (parent.owner) return Err.NO_CHILDREN_FOR_EPHEMERALS;

@@ -25,7 +25,11 @@ export async function writePlainly(caller: Caller, session?: bigint): Promise<vo
 export async function readPlainly(caller: Caller): Promise<void> {
   const { zk, client, stage } = caller;
   const read = zk.getData(LEDGER).catch((error: unknown) => {
-    const isExcused = client.machine.route.hasLostWrite || stage.world.history.faults.length > 3 || stage.world.busy;
+    const isExcused =
+      client.machine.route.hasLostWrite ||
+      stage.world.hasStruck('reply-malformed') ||
+      stage.world.history.faults.length > 3 ||
+      stage.world.busy;
     if (codeOf(error) === 'CONNECTION_LOSS' && !isExcused) caller.fail('repeated', `got ${error}`);
     throw error;
   });

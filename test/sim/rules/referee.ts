@@ -76,7 +76,8 @@ export class Referee {
       for (const { session, watches, peer } of connections) {
         if (peer.isAbandoned) continue;
         // A create that may yet arrive is looked out for, in its directory, until the session ends.
-        const mayLookOut = this.#world.clients.find(({ name }) => name === peer.name)?.machine.route.hasLostCreate;
+        const { route } = this.#world.clients.find(({ name }) => name === peer.name)?.machine ?? {};
+        const mayLookOut = route?.hasLostCreate || this.#world.hasStruck('reply-malformed');
         for (const path of watches.paths) {
           if (!mayLookOut || /\d{10}$/.test(path)) found.push(`${session?.name}'s watch on ${path}`);
         }

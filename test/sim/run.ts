@@ -4,7 +4,7 @@ import type { Service } from './activities/activity.js';
 import { ACTIVITIES, ACTIVITY_DECK } from './activities/all.js';
 import { confineAsyncContexts } from './async-context.js';
 import { CONTESTS, type Contest, LONGEST_IDLE_MS } from './contests.js';
-import { sendBacklog, sendCrowd, sendStreamBehindRivals } from './crowds.js';
+import { sendCrowd } from './crowds.js';
 import { ERRANDS, runErrand } from './errands/all.js';
 import { Schedule } from './faults/schedule.js';
 import { Foreigner } from './foreign.js';
@@ -146,13 +146,10 @@ function startWork(stage: Stage, services: Service[]): Task[] {
   const { clients, random } = world;
   const { crowd } = world.theme;
   if (world.errand) return [{ done: runErrand(stage, world.errand) }];
-  if (crowd === 'overload') {
+  if (crowd) {
     const isInStep = world.chance(0.6);
     return clients.slice(0, 2).map((client) => ({ client, done: sendCrowd(stage, client, isInStep) }));
   }
-  const [first, second] = clients;
-  if (crowd && first && second)
-    return [{ done: (crowd === 'stream' ? sendStreamBehindRivals : sendBacklog)(stage, first, second) }];
 
   const tasks = world.activity ? (ACTIVITIES[world.activity]?.start(stage, services) ?? []) : [];
   // Without the usual callers, more of the faults meet the activity.

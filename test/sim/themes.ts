@@ -20,7 +20,7 @@ export interface Theme {
   /** Every round trip takes from T/32 to T/14. */
   readonly isDistant?: boolean;
   /** A crowd comes in place of the usual callers. */
-  readonly crowd?: 'overload' | 'stream' | 'backlog';
+  readonly crowd?: true;
   /** Where the tick allows it the ensemble has an observer. The first client reaches only the last server. */
   readonly hasObserver?: boolean;
   /** The chances, of which a run picks one, that a holder writes. */
@@ -223,15 +223,8 @@ export const THEMES: Record<string, Theme> = {
     weight: 1,
     chains: [0, 0, 1],
     contests: ['lock', 'lock', 'semaphore', 'read-write-lock', 'multi-lock', 'linger'],
-    crowd: 'overload',
+    crowd: true,
     budgeted: 0.7,
-  },
-  'slow-rivals': { weight: 3, chains: [0], contests: ['lock', 'semaphore'], crowd: 'stream', budgeted: 0 },
-  backlog: {
-    weight: 1,
-    chains: [0],
-    contests: ['lock', 'semaphore', 'read-write-lock', 'multi-lock'],
-    crowd: 'backlog',
   },
 };
 

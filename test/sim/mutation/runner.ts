@@ -2,16 +2,18 @@
 import { Worker } from 'node:worker_threads';
 import type { Job, Report, Setup } from './worker.js';
 
-/** The longest run takes well under a second. */
-const PATIENCE_MS = 10_000;
+/** Of CPU time for each thread, so that a busy machine does not pass for a hang. No run takes a second. */
+const PATIENCE_MS = 4000;
 const HEAP_MB = 700;
 
 export class Runner {
   readonly #code: string;
   readonly #setup: Setup;
+  readonly #threads: number;
   #worker: Worker | undefined;
 
-  constructor(code: string, setup: Setup) {
+  constructor(code: string, setup: Setup, threads: number) {
+    this.#threads = threads;
     this.#code = code;
     this.#setup = setup;
   }
@@ -22,12 +24,13 @@ export class Runner {
     this.#worker ??= new Worker(this.#code, { ...options, resourceLimits: { maxOldGenerationSizeMb: HEAP_MB } });
     const worker = this.#worker;
     const reports: Report[] = [];
+    let since = process.cpuUsage();
     return new Promise((resolve) => {
       const hear = (report: Report): void => {
         reports.push(report);
-        timer.refresh();
+        since = process.cpuUsage();
         if (!report.isLast) return;
-        clearTimeout(timer);
+        clearInterval(timer);
         worker.off('message', hear).off('error', crashed);
         resolve(reports);
       };
@@ -36,7 +39,10 @@ export class Runner {
         this.stop();
       };
       const crashed = (): void => giveUp('crash');
-      const timer = setTimeout(() => giveUp('endless'), PATIENCE_MS);
+      const timer = setInterval(
+        () => process.cpuUsage(since).user / 1000 > PATIENCE_MS * this.#threads && giveUp('endless'),
+        500,
+      );
       worker.on('message', hear).on('error', crashed).postMessage(job);
     });
   }

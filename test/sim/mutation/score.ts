@@ -28,7 +28,7 @@ export async function scoreMutants({ count, seed, runs, only, threads }: Draw): 
   const setup = { bundle: await bundle('test/sim/run.ts', sources), switchName: SWITCH, siteCount: sites.length };
   const code = await bundle('test/sim/mutation/worker.ts');
   const length = Math.min(threads ?? availableParallelism(), SURVEY_FACTOR * runs);
-  const runners = Array.from({ length }, () => new Runner(code, setup));
+  const runners = Array.from({ length }, () => new Runner(code, setup, length));
 
   const survey = await takeSurvey(runners, seed, SURVEY_FACTOR * runs);
   const unreached = pool.filter((site) => !survey.some(({ reached }) => reached?.[site])).length;

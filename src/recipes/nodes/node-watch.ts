@@ -8,7 +8,8 @@ import type { Stat } from '../../protocol/records.js';
 
 export const NOT_EPHEMERAL: Failure = {
   code: 'NODE_EXISTS',
-  reason: 'this node is in the way and is not ephemeral, so it will never go; delete it or use another path',
+  reason:
+    'this node is in the way and is not ephemeral, so it will never go; delete it, as "zk-baton rm" does, or use another path',
 };
 
 /** `data` is undefined if it was not asked for, or is over the receive limit. */

@@ -57,11 +57,10 @@ test.for(MALFORMED)(
   async ({ read, replace, cause }) => {
     const { zk, proxy, path, expectRecovered } = await holdingClient();
     proxy.rewrite((frame) => frame.path === path, replace);
-    const { result: errors, moved } = await bytesMovedBy(() =>
-      Promise.all([failureOf(zk[read](path)), failureOf(zk.exists('/'))]),
-    );
-    expect(errors[0]).toMatchObject({ code: 'PROTOCOL_ERROR', message: expect.stringMatching(cause) });
-    expect(errors[1].code).toBe('CONNECTION_LOSS');
+    const { result, moved } = await bytesMovedBy(() => Promise.all([failureOf(zk[read](path)), zk.exists('/')]));
+    expect(result[0]).toMatchObject({ code: 'PROTOCOL_ERROR', message: expect.stringMatching(cause) });
+    // The read behind it is sent again.
+    expect(result[1].czxid).toBe(0n);
     expect(moved).toBeLessThan(2 ** 20);
     await expectRecovered();
   },
@@ -74,8 +73,8 @@ test('a frame that claims the full 64 MiB is awaited, and costs only the bytes t
     return Buffer.concat([int(RECEIVE_LIMIT), bytes.subarray(4)]);
   };
   proxy.rewrite((frame) => frame.path === path, stump);
-  const { result: error, moved } = await bytesMovedBy(() => failureOf(zk.getData(path)));
-  expect(error.code).toBe('CONNECTION_LOSS');
+  const { result: repeated, moved } = await bytesMovedBy(() => zk.getData(path));
+  expect(String(repeated.data)).toBe('intact');
   expect(moved).toBeLessThan(2 ** 20);
   await expectRecovered();
 });
@@ -89,7 +88,7 @@ test('maxResponseBytes sets the receive limit', async () => {
   await zk.setData(path, Buffer.alloc(room + 1));
   const error = await failureOf(zk.getData(path));
   expect(error).toMatchObject({ code: 'PROTOCOL_ERROR', message: expect.stringContaining('receive limit of 4096') });
-  await expectRecovered();
+  await expectRecovered(1);
 });
 
 test('a reply that nobody asked for causes a reconnect', async () => {

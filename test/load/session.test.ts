@@ -72,14 +72,15 @@ describe('the ephemeral budget', () => {
   });
 });
 
-test("a recipe's request whose reply is over the limit hears so, after the disconnect", async () => {
+test("a recipe's request whose reply is over the limit hears so, and stays connected", async () => {
   const zk = await rig.connect({ maxResponseBytes: 1024 });
   const { path } = await zk.create(freshPath(), Buffer.alloc(2000));
   const heard = [];
   const link = linkOf(zk);
   link.observe({ connected() {}, expired() {}, closed() {}, disconnected: () => heard.push('disconnected') });
   await new Promise((done) => link.send(getData, { path, watch: false }, ({ code }) => done(heard.push(code))));
-  expect(heard).toEqual(['disconnected', 'PROTOCOL_ERROR']);
+  await settle(zk);
+  expect(heard).toEqual(['PROTOCOL_ERROR']);
 });
 
 test('a holder that runs long jobs back to back does not blame the server', async () => {

@@ -97,7 +97,7 @@ export function greet(
     connection.drop(greeting.kind);
   }
 
-  /** A server that cannot resume a session, such as ClickHouse Keeper, opens another. Ours is then out of reach. */
+  /** A server that cannot resume a session may open another. Ours is then out of reach. */
   function declineSession(): void {
     outcome = { kind: 'expired' };
     connection.send(Call.onThisConnection(op.closeSession, null, () => connection.drop('it cannot resume a session')));

@@ -84,14 +84,14 @@ test.concurrent('a lock does not pass the write that makes its directory', async
   expect(proxy.frames.find(({ opcode }) => opcode === Op.create2).path).toBe(path);
 });
 
-test.concurrent('an idle client writes nothing, yet its first acquire needs only one probe', async (context) => {
+test.concurrent('an idle client only pings, yet its first acquire needs only one probe', async (context) => {
   const other = await clientIn(context, rig.server.address);
   const { path } = await other.create(freshPath());
   const { zk, proxy } = await proxiedIn(context, rig.server.port, SESSION);
   const sent = () => proxy.frames.filter(({ request }) => !request).map(({ opcode }) => opcode);
   const leaseEnd = performance.now() + SESSION.sessionTimeoutMs;
   await until("the handshake's lease to end", () => performance.now() > leaseEnd);
-  expect(new Set(sent())).toEqual(new Set([Op.handshake, Op.ping, Op.sync]));
+  expect(sent().filter((opcode) => opcode !== Op.ping)).toEqual([Op.handshake, Op.getData]);
   proxy.takeFrames();
   const probesAtGrant = await new Lock(zk, path).withLock(() => sent().filter((opcode) => opcode === Op.multi).length);
   // A holder's next probe may be on its way.

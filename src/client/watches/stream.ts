@@ -102,6 +102,8 @@ export class PersistentWatch implements WatchStream {
   }
 
   #add(isRetry: boolean): void {
+    const { dispatcher } = this.#session;
+    const { connection } = dispatcher;
     const added = (failure: Failure | null): void => {
       if (!failure) this.#renewChildWatch();
       if (this.#watch.isCancelled) return;
@@ -109,14 +111,13 @@ export class PersistentWatch implements WatchStream {
         this.#settleReady?.();
         this.#settleReady = undefined;
         // The caller may have read meanwhile, counting on this watch to be in place.
-        if (isRetry) this.#notify('missed', this.#watch.path);
+        const hasReconnected = connection !== null && connection !== dispatcher.connection;
+        if (isRetry || hasReconnected) this.#notify('missed', this.#watch.path);
       } else if (isTransient(failure))
         retry(this.#session.host, failure, () => !this.#watch.isCancelled && this.#add(true));
       else if (failure !== CLOSED) this.#fail(failure);
     };
-    this.#session.dispatcher.submit(
-      Call.acrossReconnects(addWatch, { path: this.#watch.path, mode: 0 }, added, this.#watch),
-    );
+    dispatcher.submit(Call.acrossReconnects(addWatch, { path: this.#watch.path, mode: 0 }, added, this.#watch));
   }
 
   #renewChildWatch(): void {

@@ -8,7 +8,7 @@
 //   <key>_0000000007               a keyed lock: many locks in one directory
 //
 // A Curator writer may downgrade, which adds a reader ahead of those who wait. Ours never do, and say so with a UUID of
-// version 8, where Curator and our first release write version 4.
+// version 8, where Curator and zk-baton 0.1 write version 4.
 
 import type { Failure } from '../../client/errors.js';
 

@@ -5,7 +5,7 @@ import { setMaxListeners } from 'node:events';
 import { connect, type ZooKeeper } from 'zk-baton';
 import { startServer } from '../../rig/server.js';
 import { Remote } from './remote.js';
-import { showKeyedLock, showOwnerLock } from './scenes.js';
+import { showLock, showOwnerLock } from './scenes.js';
 
 const PROCESSES = 10;
 
@@ -21,7 +21,7 @@ async function perform(zk: ZooKeeper, connectString: string, scratch: string): P
   });
   try {
     await Promise.all(workers.map((worker) => worker.next('ready')));
-    await showKeyedLock(zk, `${scratch}/disLock`, workers);
+    await showLock(zk, `${scratch}/invoices`, workers);
     await showOwnerLock(zk, `${scratch}/nightly-report`, ...(workers as [Remote, Remote]));
   } finally {
     await Promise.all(workers.map((worker) => worker.dismiss()));

@@ -5,7 +5,6 @@ import { Lock, type ZooKeeper } from 'zk-baton';
 import { until } from '../../src/testing/until.js';
 import type { Remote, ReportOf } from './remote.js';
 
-const KEY = 'abcdefg';
 /** How long each holder keeps the lock, so that a person can follow. */
 const HOLD_MS = 250;
 
@@ -19,27 +18,32 @@ function handoff(release: ReportOf<'released'>, grant: ReportOf<'granted'>): str
   return `handoff ${(Number(grant.at - release.at) / 1e6).toFixed(2)} ms`;
 }
 
-function holding({ worker, grant }: Turn): string {
-  return `${worker.name} holds ${posix.basename(grant.path)}  token ${grant.token}`;
+/** Without the random part, by which a client finds its node again if a reply is lost. */
+function shortName(path: string): string {
+  return `...${path.slice(path.lastIndexOf('lock-'))}`;
 }
 
-export async function showKeyedLock(zk: ZooKeeper, path: string, workers: Remote[]): Promise<void> {
+function holding({ worker, grant }: Turn): string {
+  return `${worker.name} holds ${shortName(grant.path)}  token ${grant.token}`;
+}
+
+export async function showLock(zk: ZooKeeper, path: string, workers: Remote[]): Promise<void> {
   console.log(`
 1. ${workers.length} processes, one lock
 
-     const grant = await new Lock(zk, '${path}', { key: '${KEY}' }).acquire();
+     const grant = await new Lock(zk, '${path}').acquire();
 
    Each adds a numbered node. The lowest number holds the lock; the others wait on the node before their own.
 `);
-  const lock = new Lock(zk, path, { key: KEY });
+  const lock = new Lock(zk, path);
   const waiting = new Map<Remote, Promise<Turn>>();
   for (const worker of workers) {
-    const granted = worker.acquire({ kind: 'lock', path, key: KEY, identity: worker.name });
+    const granted = worker.acquire({ kind: 'lock', path, identity: worker.name });
     const turn = granted.then((grant) => ({ worker, grant }));
     waiting.set(worker, turn);
     const joined = until(`${worker.name} to join the queue`, async () => {
       const contenders = await lock.contenders();
-      return contenders.at(-1)?.identity === worker.name && contenders.map((each) => posix.basename(each.path));
+      return contenders.at(-1)?.identity === worker.name && contenders.map((each) => shortName(each.path));
     });
     // Raced with the worker's own outcome, so that its failure ends the wait.
     const [own, ahead] = (await Promise.race([joined, turn.then(() => joined)])).reverse();

@@ -2,7 +2,7 @@
 import { connect, type Grant, Lock, OwnerLock } from 'zk-baton';
 
 export type Order =
-  | { kind: 'lock'; path: string; key: string; identity: string }
+  | { kind: 'lock'; path: string; identity: string }
   | { kind: 'own'; path: string; taskId: string }
   | { kind: 'release' }
   | { kind: 'close' };
@@ -32,7 +32,7 @@ function hold(grant: Grant): Report {
 
 async function carryOut(order: Order): Promise<Report> {
   if (order.kind === 'lock') {
-    const lock = new Lock(zk, order.path, { key: order.key, identity: order.identity });
+    const lock = new Lock(zk, order.path, { identity: order.identity });
     return hold(await lock.acquire());
   }
   if (order.kind === 'own') {

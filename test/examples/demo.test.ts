@@ -5,7 +5,7 @@ import { startProgram } from './program.js';
 
 const rig = useServer();
 const NAMES = Array.from({ length: 10 }, (_, index) => `worker-${String(index + 1).padStart(2, '0')}`);
-const nodeOf = (index) => `abcdefg_${String(index).padStart(10, '0')}`;
+const nodeOf = (index) => `...lock-${String(index).padStart(10, '0')}`;
 
 function startDemo(env?) {
   const demo = startProgram('demo/main.ts', [], env);
@@ -17,7 +17,7 @@ function matches(demo, pattern) {
   return demo.lines.flatMap((line) => pattern.exec(line)?.groups ?? []);
 }
 
-test('the demo starts a server, passes one keyed lock through ten processes in order, then shows an OwnerLock', async () => {
+test('the demo starts a server, passes one lock through ten processes in order, then shows an OwnerLock', async () => {
   const demo = startDemo();
   expect([await demo.ended, demo.stderr]).toEqual([0, '']);
   expect(demo.lines[0]).toMatch(/throwaway ZooKeeper/);
@@ -48,7 +48,7 @@ test('the demo starts a server, passes one keyed lock through ten processes in o
 
 test('with ZK_CONNECT the demo works under one scratch path of that ensemble, and leaves nothing', async () => {
   const zk = await rig.connect();
-  await zk.create('/team/disLock', 'not the demo’s', { parents: true });
+  await zk.create('/team/invoices', 'not the demo’s', { parents: true });
   const demo = startDemo({ ZK_CONNECT: ` zk://${rig.server.address}/team/ ` });
   const touched = [];
   for await (const { type, path } of zk.watch('/team', { recursive: true })) {
@@ -62,11 +62,11 @@ test('with ZK_CONNECT the demo works under one scratch path of that ensemble, an
   expect(scratch).toMatch(/^\/team\/zk-baton-demo-[0-9a-f]+$/);
   expect(touched.filter(({ path }) => !path.startsWith(scratch))).toEqual([]);
   // The server's own account of the order, which does not depend on what the demo prints.
-  const lockEvents = touched.filter(({ path }) => path.startsWith(`${scratch}/disLock/`));
-  expect(lockEvents).toEqual(
-    ['created', 'deleted'].flatMap((type) => NAMES.map((_, i) => ({ type, path: `${scratch}/disLock/${nodeOf(i)}` }))),
+  const lockEvents = touched.filter(({ path }) => path.startsWith(`${scratch}/invoices/`));
+  expect(lockEvents.map(({ type, path }) => [type, `...${path.slice(-15)}`])).toEqual(
+    ['created', 'deleted'].flatMap((type) => NAMES.map((_, i) => [type, nodeOf(i)])),
   );
-  expect(await zk.getChildren('/team')).toEqual(['disLock']);
+  expect(await zk.getChildren('/team')).toEqual(['invoices']);
   expect(await rig.server.sessionCount()).toBe(1);
 });
 
@@ -74,7 +74,7 @@ test('an interrupted demo removes its scratch path and ends its sessions', async
   const zk = await rig.connect();
   const before = await zk.getChildren('/');
   const demo = startDemo({ ZK_CONNECT: rig.server.address });
-  await demo.until('a queue has formed', () => demo.lines.some((line) => line.includes('waits on abcdefg')));
+  await demo.until('a queue has formed', () => demo.lines.some((line) => line.includes('waits on ...lock')));
   demo.signal('SIGINT');
   expect([await demo.ended, demo.stderr]).toEqual([1, 'The demo was interrupted.\n']);
   expect(await zk.getChildren('/')).toEqual(before);

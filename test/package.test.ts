@@ -1,5 +1,5 @@
 // What the installed package holds, and that it works in plain Node. Other tools are in test/toolchains.
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -25,11 +25,18 @@ const shippedAs = (source) => source.replace(/ts$/, source.startsWith('cli/') ? 
 beforeAll(() => cpSync(installedApp(), app, { recursive: true, verbatimSymlinks: true }), 180_000);
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
 
-test('it brings no dependency and no install script, and takes at most 1 MB on disk', async () => {
+test('it brings no dependency and no install script, and is at most 1.5 MB unpacked', () => {
   const { scripts } = JSON.parse(readFileSync(join(installed, 'package.json'), 'utf8'));
   expect(readdirSync(join(app, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual(['zk-baton']);
   expect(Object.keys(scripts).filter((name) => name.endsWith('install'))).toEqual([]);
-  expect(Number.parseInt(await run(app, ['du', '-sk', installed]), 10) * 1024).toBeLessThanOrEqual(1_000_000);
+  const files = filesBelow(installed, /./).map((name) => statSync(join(installed, name)));
+  expect(files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0)).toBeLessThanOrEqual(1_500_000);
+});
+
+test('it has the manual, and a changelog that begins with its version', () => {
+  const { version } = JSON.parse(readFileSync(join(installed, 'package.json'), 'utf8'));
+  expect(/^## (.*)/m.exec(readFileSync(join(installed, 'CHANGELOG.md'), 'utf8'))[1]).toBe(version);
+  expect(filesBelow(join(installed, 'docs'), /./)).toEqual(filesBelow(join(ROOT, 'docs'), /./));
 });
 
 test('it has one file for each source file, and beside them only an ES module for each entry', () => {

@@ -3,19 +3,8 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
-import { join, resolve } from 'node:path';
-
-const ROOT = resolve(import.meta.dirname, '../..');
-const INPUTS = [
-  'src',
-  'scripts',
-  'package.json',
-  'package-lock.json',
-  'tsconfig.json',
-  'tsconfig.build.json',
-  'README.md',
-  'LICENSE',
-];
+import { join } from 'node:path';
+import { NEEDED_TO_PACK, ROOT } from '../support/packed.js';
 
 /** Takes the target and then the inputs. The target appears last, so one that exists is complete. */
 const INSTALL = `
@@ -29,9 +18,13 @@ const INSTALL = `
 
 /** The directory of a project that has installed the package. */
 export function installedApp() {
-  const app = join(ROOT, '.installed', INPUTS.reduce(addToHash, createHash('sha256')).digest('hex').slice(0, 16));
+  const app = join(
+    ROOT,
+    '.installed',
+    NEEDED_TO_PACK.reduce(addToHash, createHash('sha256')).digest('hex').slice(0, 16),
+  );
   if (!existsSync(app)) {
-    execFileSync('flock', [import.meta.filename, 'sh', '-ec', INSTALL, 'install', app, ...INPUTS], {
+    execFileSync('flock', [import.meta.filename, 'sh', '-ec', INSTALL, 'install', app, ...NEEDED_TO_PACK], {
       cwd: ROOT,
       stdio: 'pipe',
     });

@@ -6,7 +6,10 @@ import { promisify } from 'node:util';
 
 export const ROOT = resolve(import.meta.dirname, '../..');
 
-const NEEDED_TO_PACK = 'src scripts package.json package-lock.json tsconfig.json tsconfig.build.json README.md LICENSE';
+export const NEEDED_TO_PACK = [
+  ...['src', 'scripts', 'package.json', 'package-lock.json', 'tsconfig.json', 'tsconfig.build.json'],
+  ...['docs', 'README.md', 'CHANGELOG.md', 'SECURITY.md', 'LICENSE'],
+];
 /** No tool may call home, or colour what a test reads. */
 const QUIET = { NO_COLOR: '1', DO_NOT_TRACK: '1', DENO_NO_UPDATE_CHECK: '1', npm_config_update_notifier: 'false' };
 
@@ -21,7 +24,7 @@ export async function run(cwd, [command, ...args], env = {}) {
 }
 
 export function copyCheckout(directory) {
-  for (const name of NEEDED_TO_PACK.split(' ')) cpSync(join(ROOT, name), join(directory, name), { recursive: true });
+  for (const name of NEEDED_TO_PACK) cpSync(join(ROOT, name), join(directory, name), { recursive: true });
 }
 
 /** Resolves to the path of the tarball, inside `directory`. */

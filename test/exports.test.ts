@@ -1,49 +1,117 @@
 // Everything here has been released. Add to these lists; never remove from them.
-import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { ZooKeeper } from '../src/client/api/zookeeper.js';
 import * as library from '../src/index.js';
 import { serverError } from '../src/protocol/error-codes.js';
+import { SURFACE } from './support/public-surface.js';
 
 const words = (text) => text.trim().split(/\s+/).sort();
-const membersOf = ({ prototype }) =>
-  Object.getOwnPropertyNames(prototype)
-    .filter((name) => name !== 'constructor')
-    .sort();
+const namesOf = (symbols) => symbols.map(({ name }) => name).sort();
+const membersOf = (exports) => Object.fromEntries(exports.map(({ name, members }) => [name, namesOf(members)]));
+const wordsOf = (lists) => Object.fromEntries(Object.entries(lists).map(([name, text]) => [name, words(text)]));
+const OPTIONS = SURFACE.filter(({ name, members }) => name.endsWith('Options') && members.length > 0);
+const CLASSES = SURFACE.filter(({ isValue, members }) => isValue && members.length > 0);
+/** What a call hands out to be used, as opposed to a record of plain data. */
+const HANDLES = SURFACE.filter(({ name }) =>
+  words('Grant Mirror Registration TestServer WatchStream WorkItem').includes(name),
+);
 
 test('the values that the package exports', () => {
   expect(Object.keys(library).sort()).toEqual(
     words(`connect digestId Permission ZooKeeperError Lock OwnerLock ReadWriteLock Semaphore Election
-      register mirror MultiLock`),
+      register mirror MultiLock Shards Counter Barrier DoubleBarrier WorkQueue`),
   );
   expect(library.Permission).toEqual({ READ: 1, WRITE: 2, CREATE: 4, DELETE: 8, ADMIN: 16, ALL: 31 });
 });
 
 test('the types that the package exports', () => {
-  const source = readFileSync(new URL('../src/index.ts', import.meta.url), 'utf8');
-  const names = [...source.matchAll(/\{([^}]*)\}/g)].flatMap(([, list]) => list.match(/\w+/g));
-  expect(names.filter((name) => name !== 'type' && !(name in library)).sort()).toEqual(
+  expect(namesOf(SURFACE.filter(({ name }) => !(name in library) && name !== 'startServer'))).toEqual(
     words(`AcquireOptions Acl CallOptions ClientState ConfigChange ConnectOptions Contender CreateOptions Data
       DeleteOptions EnsembleConfig ErrorCode Grant LockOptions Lockable MultiOperation MultiResult NodeData
       OwnerLockOptions QueueOptions ReadOperation ReadOptions ReadResult Stat VersionOptions WatchEvent WatchStream
       WatchStreamEvent WatchStreamOptions ZooKeeper
-      Mirror MirrorChange RegisterOptions Registration ElectionOptions LingerOptions MultiGrant`),
+      Mirror MirrorChange RegisterOptions Registration ElectionOptions LingerOptions MultiGrant TestServer TestServerOptions
+      AuthEntry BarrierOptions Change CounterOptions DigestOptions Endpoint EnsureOptions MirrorOptions PutOptions Renewable
+      SaslMechanism SaslOptions UpdateOptions WorkItem WorkQueueOptions`),
   );
 });
 
-test('the members of the classes', () => {
-  const { Lock, MultiLock, OwnerLock, Semaphore, ReadWriteLock, Election } = library;
-  expect(membersOf(ZooKeeper)).toEqual(
-    words(`state sessionId sessionTimeoutMs create exists getData getChildren setData delete multi multiRead getACL setACL
-      sync getEphemerals getAllChildrenNumber whoAmI getConfig reconfig watch followData followChildren ping close`),
+test('the members of the classes, and of what they hand out', () => {
+  const lockable = 'acquire tryAcquire withLock';
+  expect(membersOf([...CLASSES, ...HANDLES])).toEqual(
+    wordsOf({
+      ZooKeeper: `state sessionId sessionTimeoutMs create exists getData getChildren setData delete multi multiRead getACL
+        setACL sync getEphemerals getAllChildrenNumber whoAmI getConfig reconfig watch followData followChildren ping close
+        commit update ensure setServers isStale`,
+      ZooKeeperError: 'name code path index',
+      Lockable: lockable,
+      Lock: `${lockable} contenders`,
+      MultiLock: lockable,
+      OwnerLock: lockable,
+      Semaphore: lockable,
+      ReadWriteLock: 'read write contenders',
+      Election: 'run leader observe',
+      Shards: 'run owners',
+      Counter: 'add get',
+      Barrier: 'set remove wait',
+      DoubleBarrier: 'enter leave',
+      WorkQueue: 'put take',
+      Grant: 'path token held signal release commit update',
+      Mirror: 'size isCurrent error get children changes close caughtUp',
+      Registration: 'path error update close isRegistered',
+      TestServer: 'address expire silence heal restart stop',
+      WatchStream: 'ready',
+      WorkItem: 'path data signal done release',
+    }),
   );
-  for (const lock of [Lock, MultiLock, OwnerLock, Semaphore])
-    expect(membersOf(Object.getPrototypeOf(lock))).toEqual(words('acquire tryAcquire withLock'));
-  expect([Lock, ReadWriteLock, Election].map(membersOf)).toEqual([
-    ['contenders'],
-    ['contenders'],
-    words('run leader observe'),
-  ]);
+});
+
+test('the names of the options', () => {
+  expect(membersOf(OPTIONS)).toEqual(
+    wordsOf({
+      ConnectOptions: `sessionTimeoutMs tickTimeMs connectTimeoutMs signal auth sasl tls maxRequestBytes maxResponseBytes
+        maxEphemeralBytes receiptsPath readOnly followConfig`,
+      CallOptions: 'signal',
+      ReadOptions: 'watch watchSignal signal',
+      CreateOptions: 'parents ephemeral sequential container ttlMs acl signal',
+      DeleteOptions: 'recursive version signal',
+      VersionOptions: 'version signal',
+      EnsureOptions: 'acl signal',
+      UpdateOptions: 'acl signal',
+      DigestOptions: 'digestAlg',
+      WatchStreamOptions: 'recursive maxBuffered signal',
+      AcquireOptions: 'timeoutMs signal within',
+      QueueOptions: 'identity acl',
+      LockOptions: 'identity acl layout key linger reentrant',
+      LingerOptions: 'idleMs sliceMs',
+      OwnerLockOptions: 'taskId owner reclaim acl',
+      ElectionOptions: 'identity acl layout',
+      RegisterOptions: 'acl signal timeoutMs',
+      MirrorOptions: 'signal depth',
+      BarrierOptions: 'acl',
+      CounterOptions: 'layout acl',
+      WorkQueueOptions: 'acl',
+      PutOptions: 'priority signal',
+      TestServerOptions: 'tickTimeMs config saslUsers',
+    }),
+  );
+});
+
+test('every function, class, method and option has a doc comment', () => {
+  const members = [...CLASSES, ...HANDLES, ...OPTIONS].flatMap(({ name: owner, members }) =>
+    members.map(({ name, comment }) => ({ name: `${owner}.${name}`, comment })),
+  );
+  expect(namesOf([...SURFACE.filter(({ isValue }) => isValue), ...members].filter(({ comment }) => !comment))).toEqual(
+    [],
+  );
+});
+
+test("the codes that the client adds to the server's", () => {
+  const servers = Array.from({ length: 130 }, (_, index) => serverError(-index - 1).code);
+  const { literals } = SURFACE.find(({ name }) => name === 'ErrorCode');
+  expect(literals.filter((code) => !servers.includes(code)).sort()).toEqual(
+    words(`CONNECT_FAILED CLOSED INVALID_PATH REQUEST_TOO_LARGE PROTOCOL_ERROR LOCK_TIMEOUT LOCK_LOST SEQUENCE_EXHAUSTED
+      SESSION_FULL`),
+  );
 });
 
 test("the codes of the server's errors", () => {

@@ -12,10 +12,13 @@ export type ErrorCode =
   | 'SEQUENCE_EXHAUSTED'
   | 'SESSION_FULL';
 
+/** Every failure of a call but a wrong argument or an abort. Branch on its `code`. */
 export class ZooKeeperError extends Error {
+  /** The same for every code. */
   override readonly name = 'ZooKeeperError';
   /** Stable across releases; the message is not. */
   readonly code: ErrorCode;
+  /** The node at fault, relative to the chroot. */
   declare readonly path?: string;
   /** In a failed multi, the position of the operation that failed. */
   declare readonly index?: number;

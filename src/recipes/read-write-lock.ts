@@ -9,7 +9,9 @@ import { takeTurn } from './queue/turn.js';
 
 /** Many readers or one writer, in the order of arrival: only an earlier contender can block a later one. */
 export class ReadWriteLock {
+  /** Held together with other readers. It waits for the writers that came earlier. */
   readonly read: Lockable;
+  /** Held alone. It waits for everyone who came earlier. */
   readonly write: Lockable;
   readonly #zk: ZooKeeper;
   readonly #path: string;

@@ -35,6 +35,7 @@ export interface PutOptions extends CallOptions {
 export interface WorkItem extends AsyncDisposable {
   /** The item's node, which is the same each time that it is taken. */
   readonly path: string;
+  /** What was put. */
   readonly data: Buffer | null;
   /** Aborts with a LOCK_LOST error when the claim is lost, after which someone else may take the item. */
   readonly signal: AbortSignal;

@@ -86,6 +86,7 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     });
   }
 
+  /** A client that is `'reconnecting'` still takes calls, and `'closed'` is final. */
   get state(): ClientState {
     return this.#session.closedBy ? 'closed' : this.#session.isConnected ? 'connected' : 'reconnecting';
   }
@@ -105,6 +106,7 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     return this.#session.timeoutMs;
   }
 
+  /** Makes a node. The result has its path, which for a sequential node ends in the server's number. */
   async create(path: string, data: Data = null, options: CreateOptions = {}): Promise<{ path: string; stat: Stat }> {
     checkOptions(options, CREATE_OPTIONS);
     const { chroot } = this.#session;
@@ -132,6 +134,7 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     return reply?.stat ?? null;
   }
 
+  /** Reads a node, and fails with NO_NODE if it is missing. */
   getData(path: string, options?: ReadOptions): Promise<NodeData> {
     return this.#read(op.getData, 'data', path, options);
   }
@@ -141,12 +144,14 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     return (await this.#read(op.getChildren, 'children', path, options)).children;
   }
 
+  /** Replaces a node's data. If the reply is lost the outcome is unknown, which `update` and `commit` avoid. */
   async setData(path: string, data: Data, options?: VersionOptions): Promise<Stat> {
     checkOptions(options, VERSION_OPTIONS);
     const fields = { data: toBytes(data), version: checkVersion(options?.version) };
     return (await this.#onPath(op.setData, path, fields, options)).stat;
   }
 
+  /** Removes a node. One that has children fails with NOT_EMPTY, unless `recursive` is given. */
   async delete(path: string, options?: DeleteOptions): Promise<void> {
     checkOptions(options, [...VERSION_OPTIONS, 'recursive']);
     const version = checkVersion(options?.version);
@@ -193,6 +198,7 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     return (await runMultiRead(this.#session, operations, options?.signal)) as ResultsOf<Operations, ReadResult>;
   }
 
+  /** Who may do what with a node. The `aversion` of the Stat is the version for `setACL`. */
   async getACL(path: string, options?: CallOptions): Promise<{ acl: Acl[]; stat: Stat }> {
     checkOptions(options, SIGNAL_ONLY);
     return this.#onPath(op.getACL, path, {}, options);
@@ -236,6 +242,7 @@ export class ZooKeeper extends EventEmitter<{ state: [ClientState]; expired: [] 
     return clientInfo.map(({ authScheme, user }) => ({ scheme: authScheme, id: user }));
   }
 
+  /** The ensemble's servers, whatever the chroot. */
   async getConfig(options?: ReadOptions): Promise<EnsembleConfig> {
     checkOptions(options, READ_OPTIONS);
     const path = CONFIG_PATH;

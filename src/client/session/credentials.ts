@@ -10,7 +10,9 @@ import { DigestMd5, type SaslMechanism } from './sasl.js';
 export type Renewable<Value> = Value | ((server: Endpoint) => Value | Promise<Value>);
 
 export interface AuthEntry {
+  /** The server's name for it, such as `'digest'`. */
   scheme: string;
+  /** For `'digest'`, this is `user:password`. */
   credentials: string | Uint8Array;
 }
 

@@ -16,6 +16,7 @@ export interface OwnerLockOptions {
   owner?: string;
   /** Take the node over at once if another session holds it under the same identity, as a restarted task would. */
   reclaim?: boolean;
+  /** For the node, its marker and any directory made for them. Every contender needs READ on the node. */
   acl?: readonly Acl[];
 }
 

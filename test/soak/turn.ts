@@ -56,7 +56,7 @@ export async function takeTurn(actor: Actor, plan: Plan): Promise<void> {
   else if (style < 0.24) options.timeoutMs = 0;
   else if (style < 0.34) options.timeoutMs = limitMs;
 
-  const nests = plan.reentrant || (!(recipe instanceof Election) && random.next() < 0.08);
+  const nests = plan.reentrant || (!(recipe instanceof Election) && random.next() < (plan.accounts ? 0.25 : 0.08));
   const turn = nests ? takeNestingTurn(actor, call, options) : call.run(eitherVerb(actor), options, work);
   // A lingering caller has no place of its own in the queue.
   if (!plan.linger && random.next() < (plan.lock.permits > 1 ? 0.3 : 0.05)) call.witness();

@@ -53,8 +53,7 @@ export const READ_ONLY: Failure = {
 
 export const NO_PERSISTENT_WATCHES: Failure = {
   code: 'UNIMPLEMENTED',
-  reason:
-    'the server has no persistent watches: they need ZooKeeper 3.6, and a watchManagerName other than WatchManagerOptimized',
+  reason: 'the server is too old for persistent watches (3.6), or its watchManagerName is WatchManagerOptimized',
 };
 
 export function toError({ code, reason, index, cause }: Failure, action: string, path?: string): ZooKeeperError {

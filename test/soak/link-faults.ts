@@ -91,12 +91,12 @@ export const LINK_FAULTS = {
    */
   async 'attempt-late'(scene): Promise<boolean> {
     const { victim, random } = scene;
-    const { member } = victim;
-    const proxy = member && victim.proxies.get(member);
+    const member = await until(`worker ${victim.index} to be connected`, () => victim.member);
+    const proxy = victim.proxies.get(member) as FrameProxy;
     const marks = random.pick([['committed'], ['committed', '/soak/']]);
     const isAttempt = ({ direction, opcode, bytes }: Frame): boolean =>
       direction === 'toServer' && opcode === Op.multi && marks.every((mark) => bytes.includes(mark));
-    if (!proxy || !(await inTime(proxy.holdFrom(isAttempt), ATTEMPT_WAIT_MS))) return false;
+    if (!(await inTime(proxy.holdFrom(isAttempt), ATTEMPT_WAIT_MS))) return false;
     const arrives = random.pick(['before the move', 'after the move', 'after the session'] as const);
     if (arrives !== 'after the move') onEachLink(scene, (other) => other !== proxy && other.refuse());
     const isDue = (): boolean =>

@@ -2,7 +2,7 @@ import { LOOPBACK, reservePort } from '../src/testing/ports.js';
 import { until } from '../src/testing/until.js';
 import { withFreshPorts, type ZooKeeperOptions, ZooKeeperProcess } from '../src/testing/zookeeper-process.js';
 import { type FrameProxy, type ProxyOptions, startProxy } from './proxy.js';
-import { type Relay, startRelay } from './relay.js';
+import { type Relay, startRelay, type Tap } from './relay.js';
 
 export interface EnsembleOptions extends ZooKeeperOptions, ProxyOptions {
   /** Ticks for which a server that is cut off goes on serving. Default 10, so 5 s: well above a 2 s session. */
@@ -16,6 +16,8 @@ export interface EnsembleOptions extends ZooKeeperOptions, ProxyOptions {
   observerMasters?: boolean;
   /** Check no ACLs, so that any client may reconfigure. */
   skipACL?: boolean;
+  /** Called for each connection that one server makes to another. */
+  newPeerTap?: (from: Member, to: Member, port: 'quorum' | 'election') => Tap;
 }
 
 const MAIN_CLASS = 'org.apache.zookeeper.server.quorum.QuorumPeerMain';
@@ -204,6 +206,9 @@ export class Ensemble {
         const election = await startRelay(to.electionPort, {
           rewriteGreeting: (greeting) => this.#redirectCallBack(greeting, from, to),
         });
+        const { newPeerTap } = this.#options;
+        quorum.newTap = newPeerTap && (() => newPeerTap(from, to, 'quorum'));
+        election.newTap = newPeerTap && (() => newPeerTap(from, to, 'election'));
         this.#routes.push({ from, to, quorum, election });
       }
     }

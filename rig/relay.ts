@@ -12,6 +12,9 @@ export interface RelayOptions {
   rewriteGreeting?: (chunk: Buffer) => Buffer;
 }
 
+/** Sees one connection's chunks as they arrive, before any fault applies to them. */
+export type Tap = (direction: Direction, chunk: Buffer) => void;
+
 /** One client's connection and the onward one that belongs to it. */
 export interface Link extends Record<Direction, Pipe> {
   readonly client: Socket;
@@ -31,6 +34,8 @@ export class Relay {
   readonly port: number;
   /** `127.0.0.1:port` */
   readonly address: string;
+  /** Called for each new connection. */
+  newTap: (() => Tap) | undefined;
   protected targetPort: number;
   protected readonly links = new Set<Link>();
   /** New connections wait for this before they go on to the target. */
@@ -143,7 +148,12 @@ export class Relay {
   }
 
   async #accept(client: Socket): Promise<void> {
-    const forward = this.forwarder(this.#accepted++);
+    const tap = this.newTap?.();
+    const pass = this.forwarder(this.#accepted++);
+    const forward: typeof pass = (link, direction, chunk) => {
+      tap?.(direction, chunk);
+      pass(link, direction, chunk);
+    };
     const clientClosed = this.#track(client);
     await this.gate;
     const giveUpAt = performance.now() + (this.#options.retryMs ?? 0);

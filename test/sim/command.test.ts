@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { MUTANTS } from './mutants/all.js';
+import { addSwitches, SWITCH } from './mutation/sites.js';
 
 const ROOT = resolve(import.meta.dirname, '../..');
 
@@ -40,12 +41,27 @@ test('a failure exits non-zero, and names a seed that shows it again only with t
   expect((await sim('--runs', '1', '--seed', seed)).status).toBe(0);
 });
 
-test('a client that trusts pings is caught holding a lock that is no longer its own', async () => {
+test('a client that trusts pings is caught holding a lock whose session could expire', async () => {
   const { status, stdout } = await sim('--mutant', 'trusts-pings', '--seed', '1', '--theme', 'partitions');
-  expect([status, stdout]).toEqual([1, expect.stringMatching(/^ {2}(unguarded|exclusion): /m)]);
+  expect([status, stdout]).toEqual([1, expect.stringMatching(/^ {2}(margin|warning): /m)]);
 });
 
 test('a wrong argument is refused, and is not taken for a finding', async () => {
   const { status, stderr } = await sim('--mutant', 'none');
   expect([status, stderr]).toEqual([2, expect.stringContaining('there is no mutant "none"')]);
+});
+
+test('a mechanical mutant changes its one site, and with none the source does what it did', () => {
+  const sites = [];
+  const body = 'const log = []; if (x > 0) log.push("a"); else log.push("b"); log.push(x ? "c" : "d"); return log.join("");';
+  const switched = new Function('x', SWITCH, addSwitches('file.ts', body, sites));
+  const resultWith = (site) => switched(1, (each) => each === site);
+  expect(resultWith(null)).toBe('ac');
+  expect(sites.map(({ edit }, site) => [edit, resultWith(site)])).toEqual([
+    ['flip x > 0', 'bc'],
+    ['drop log.push("a");', 'c'],
+    ['drop log.push("b");', 'ac'],
+    ['drop log.push(x ? "c" : "d");', 'a'],
+    ['flip x', 'ad'],
+  ]);
 });

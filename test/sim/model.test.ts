@@ -192,3 +192,13 @@ test.each([1, 2, 3, 4])('the model gives the replies and events of a real server
   expect(new Set(frames.flatMap(({ event }) => event?.type ?? []))).toEqual(new Set([1, 2, 3, 4]));
   expect(new Set(frames.flatMap(({ err }) => err || [])).size).toBeGreaterThan(4);
 });
+
+test('a standalone server has an empty configuration that anyone may read, and so has the model', async () => {
+  for (const dial of [realServer(), modelServer()]) {
+    const heard = [];
+    const link = open(dial, 'reader', heard);
+    await link.greet();
+    await link.send([op.getData, { path: '/zookeeper/config', watch: false }], [op.closeSession, null]);
+    expect(heard[1]).toMatchObject({ err: 0, body: { data: Buffer.alloc(0) } });
+  }
+});

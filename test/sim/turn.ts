@@ -5,6 +5,7 @@ import { type AcquireOptions, Election, type Grant, type Lockable, type ZooKeepe
 import type { Arrival } from '../soak/history.js';
 import { Caller, ENOUGH } from './caller.js';
 import type { Entry } from './contests.js';
+import { parentOf } from './model/tree.js';
 import { Nest } from './nesting.js';
 import { LEDGER } from './roots.js';
 import type { Story } from './rules/channels.js';
@@ -222,7 +223,7 @@ export class Turn {
     const [hold] = holds;
     if (!hold || world.theme.crowd || !world.chance(chance)) return undefined;
     const ownsNode =
-      client.expiries === this.#expiriesAtGrant && !referee.tenures.wasTaken(hold) && !referee.tenures.hasMourned(hold);
+      client.expiries === this.#expiriesAtGrant && !referee.tenures.wasTaken(hold);
     const grants = this.#grants;
     const call =
       client.mayCommit && world.chance(0.75)
@@ -264,6 +265,7 @@ export class Turn {
       arrival: this.#arrivalAt(lock.path),
     }));
     this.#checkLocalOrder();
+    this.#checkRequeueTold();
     const tenure = referee.tenures.begin(facts, this.#client, grant, isReentry);
     if (linger && tenure?.holds[0]) checkLingering(world, tenure.holds[0], linger.sliceMs);
     return tenure;
@@ -279,6 +281,17 @@ export class Turn {
     // A create that finds no directory is sent again, and a later one may find the directory made by another client.
     if (this.#stage.referee.hasMissedDirectory.has(this.#client.name)) return;
     this.#checkDisturbed(`passed ${first?.id}, which had asked before it`);
+  }
+
+  /** A waiter that has had two nodes in one directory was sent to the back, unless it never knew of the first. */
+  #checkRequeueTold(): void {
+    const { world, referee } = this.#stage;
+    const { heard } = this.#story ?? {};
+    const isUnsure = this.#client.machine.route.hasLostCreate || world.hasStruck('reply-malformed');
+    if (!heard?.wait || heard.requeue || isUnsure || this.#entry.hasNoQueue || this.#entry.linger) return;
+    const directories = referee.tenures.placesOf(this.#id).map(({ path }) => parentOf(path));
+    if (new Set(directories).size < directories.length && !(this.#entry.recipe instanceof Election))
+      this.#user.fail('channels', 'joined again, and no lock:requeue said so');
   }
 
   /** Its first node, which is its place unless the channels, or the rules of its recipe, say that it lost that. */

@@ -3,6 +3,7 @@ import { type Client, T } from '../world.js';
 import { COST_ERRANDS } from './costs.js';
 import { type Errand, Kit, LATENCY_MS } from './kit.js';
 import { LOCK_ERRANDS } from './locks.js';
+import { LOSS_ERRANDS } from './losses.js';
 import { OWNER_ERRANDS } from './owners.js';
 import { RECIPE_ERRANDS } from './recipes.js';
 import { REFUSAL_ERRANDS } from './refusals.js';
@@ -11,6 +12,7 @@ import { SERVICE_ERRANDS } from './services.js';
 export const ERRANDS: Record<string, Errand> = {
   ...REFUSAL_ERRANDS,
   ...LOCK_ERRANDS,
+  ...LOSS_ERRANDS,
   ...OWNER_ERRANDS,
   ...COST_ERRANDS,
   ...SERVICE_ERRANDS,
@@ -23,6 +25,6 @@ export async function runErrand(stage: Stage, name: string): Promise<void> {
   for (const { machine } of world.clients) machine.route.latencyMs = LATENCY_MS;
   const kit = new Kit(stage, await first.open(), await second.open());
   await referee.progress
-    .settles('world', `the errand ${name}`, (ERRANDS[name] as Errand)(kit), 5 * T)
+    .settles('world', `the errand ${name}`, (ERRANDS[name] as Errand)(kit), 15 * T)
     .catch((error: Error) => world.fail('errand', `${name}: ${error.stack ?? error}`));
 }

@@ -12,7 +12,7 @@ const UUID = '[-0-9a-f]{36}';
 const CURATOR_NODE = `_c_${'0'.repeat(36)}-lock-0000000000`;
 
 /** Each kind that queues in the directory at `path`. */
-function queuedLocks(zk: baton.ZooKeeper, path: string): baton.Lockable[] {
+export function queuedLocks(zk: baton.ZooKeeper, path: string): baton.Lockable[] {
   return [
     new baton.Lock(zk, path),
     new baton.Lock(zk, path, { linger: { idleMs: 0 } }),
@@ -21,7 +21,7 @@ function queuedLocks(zk: baton.ZooKeeper, path: string): baton.Lockable[] {
   ];
 }
 
-async function overhear(step: string, action: () => Promise<unknown>): Promise<Message[]> {
+export async function overhear(step: string, action: () => Promise<unknown>): Promise<Message[]> {
   const messages: Message[] = [];
   const listener = (message: unknown): void => void messages.push(message as Message);
   subscribe(`zk-baton:lock:${step}`, listener);
@@ -178,52 +178,6 @@ export const LOCK_ERRANDS: Record<string, Errand> = {
     }
   },
 
-  async requeues(kit) {
-    const { zk, other } = kit;
-    const [index, path] = [kit.world.random.int(5), '/e/a'];
-    const holder = await (index < 4 ? new baton.Lock(other, path) : new baton.Semaphore(other, path, 1)).acquire();
-    const directory = parentOf(holder.path);
-    const requeues = await overhear('requeue', async () => {
-      const turn = (queuedLocks(zk, path)[index] ?? new baton.Semaphore(zk, path, 1)).withLock(() => {});
-      await kit.pause();
-      await kit.delete(`${directory}/${kit.children(directory).at(-1)}`);
-      await kit.cutOff(T / 40);
-      await kit.expire(zk);
-      await kit.stillWaits(turn, T / 4);
-      await Promise.all([holder.release(), turn]);
-    });
-    assert.equal(`${requeues.map(({ reason }) => reason)}`, 'deleted,expired');
-  },
-
-  async 'lost-grants'(kit) {
-    const { zk } = kit;
-    const lock = kit.world.random.pick([
-      ...queuedLocks(zk, '/e/a'),
-      new baton.Semaphore(zk, '/e/s', 2),
-      new baton.OwnerLock(zk, '/e/o', { taskId: 1 }),
-    ]);
-    const ways: [RegExp, (grant: baton.Grant) => Promise<void>][] = [
-      [/deleted/, ({ path }) => kit.delete(path)],
-      [/expired|deleted/, () => kit.expire(zk).then(() => kit.pause(T / 8))],
-      [/could not be proven/, () => kit.cutOff(0.95 * T).then(() => kit.pause(0.95 * T))],
-    ];
-    for (const [message, take] of ways) {
-      const work = async (grant: baton.Grant): Promise<void> => {
-        const { signal } = grant;
-        await take(grant);
-        assert.ok(signal.aborted);
-        await assert.rejects(lock.acquire({ within: grant }), { code: 'LOCK_LOST' });
-      };
-      const losses = await overhear('loss', () => assert.rejects(lock.withLock(work), { code: 'LOCK_LOST', message }));
-      assert.equal(losses.length, 1);
-    }
-    await using closing = await kit.connect();
-    const grant = await new baton.Lock(closing, '/e/c').acquire();
-    const { signal } = grant;
-    await closing.close();
-    assert.match(`${signal.reason}`, /closed/);
-  },
-
   async callbacks(kit) {
     const { zk, other } = kit;
     const lock = new baton.Lock(zk, '/e/a');
@@ -249,25 +203,28 @@ export const LOCK_ERRANDS: Record<string, Errand> = {
     assert.equal(await lock.tryAcquire({ within: { release: () => {} } as never }), null);
   },
 
-  /** A close waits for the callbacks and no longer, and their last commits go through. */
-  async drain(kit) {
-    const zk = await kit.connect();
-    const lock = new baton.Lock(zk, '/e/a');
-    const work = async (grant: baton.Grant): Promise<void> => {
-      await new Promise((resolve) => grant.signal.addEventListener('abort', resolve));
-      await assert.rejects(new baton.Lock(zk, '/e/b').acquire(), { code: 'CLOSED' });
-      await grant.commit([{ op: 'create', path: '/last' }]);
-    };
-    const isElection = kit.world.chance(0.5);
-    const call = isElection ? new baton.Election(zk, '/e/a').run(work) : lock.withLock(work);
-    const ends = [
-      assert.rejects(call, { code: isElection ? 'CLOSED' : 'LOCK_LOST' }),
-      assert.rejects(lock.acquire(), { code: 'CLOSED' }),
-    ];
-    await kit.pause();
-    const closedAt = kit.world.clock.now;
-    await Promise.all([zk.close(), ...ends]);
-    assert.ok(kit.node('/last'));
-    assert.ok(kit.world.clock.now - closedAt < T / 20);
+  async 'no-containers'(kit) {
+    const { zk, world, client } = kit;
+    client.mayReconnect = true;
+    world.ensemble.onContainer = world.random.pick(['refuse', 'hang up'] as const);
+    const first = world.random.pick([...queuedLocks(zk, '/e/a'), new baton.OwnerLock(zk, '/e/a/o', { taskId: 1 })]);
+    await first.withLock(() => assert.equal(kit.node('/e/a')?.isContainer, false));
+    // It has learnt that, and asks for none again.
+    const { socket } = client.machine.route;
+    for (const path of ['/e/b/1', '/e/b/2', '/e/b/3']) await new baton.Lock(zk, path).withLock(() => {});
+    assert.equal(client.machine.route.socket, socket);
+    world.ensemble.onContainer = undefined;
+  },
+
+  /** Lost requests for containers, once it has made one, do not make it give them up. */
+  async 'containers-through-cuts'(kit) {
+    const { zk } = kit;
+    await new baton.Lock(zk, '/e/a').withLock(() => {});
+    for (let index = 0; index < 4; index++) {
+      const turn = new baton.Lock(zk, `/e/${index}/a`).withLock(({ path }) => kit.node(parentOf(path))?.isContainer);
+      await kit.pause(kit.world.between(0, 15));
+      await kit.cutOff(0);
+      assert.equal(await turn, true);
+    }
   },
 };

@@ -29,6 +29,7 @@ export const OWNER_ERRANDS: Record<string, Errand> = {
       lock.withLock(() => {}, { timeoutMs: 0 }),
       { code: 'LOCK_TIMEOUT' },
     );
+    await kit.stillWaits(running, 10);
     await running;
   },
 

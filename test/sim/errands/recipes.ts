@@ -1,6 +1,14 @@
 // The recipes that stand on the public API.
 import assert from 'node:assert/strict';
-import { Counter, DoubleBarrier, Permission, Shards, WorkQueue, type ZooKeeper } from '../../../src/index.js';
+import {
+  Counter,
+  DoubleBarrier,
+  type Grant,
+  Permission,
+  Shards,
+  WorkQueue,
+  type ZooKeeper,
+} from '../../../src/index.js';
 import { aclWithout, type Errand, STRANGER } from './kit.js';
 
 export const RECIPE_ERRANDS: Record<string, Errand> = {
@@ -93,7 +101,11 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     const owners = new Map<string, number>();
     let starts = 0;
     const join = (client: ZooKeeper, index: number): Promise<unknown> => {
-      const work = (shard: string): void => {
+      const work = (shard: string, { signal }: Grant): void => {
+        // Work is told to stop only once the successor waits.
+        signal.addEventListener('abort', () => {
+          if (!stop.signal.aborted) assert.equal(kit.children(`/e/s/locks/${shard}`).length, 2);
+        });
         starts++;
         owners.set(shard, index);
       };
@@ -106,7 +118,7 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     await kit.create('/e/s/members/persistent', { data: '{"shards":48}' });
     await kit.create('/e/s/members/stranger', { data: 'hello', owner: STRANGER });
     const runs = [join(zk, 0), join(other, 1)];
-    await kit.pause(400);
+    await kit.pause(1400);
     const before = new Map(owners);
     starts = 0;
     runs.push(join(zk, 2));

@@ -94,7 +94,6 @@ export const REFUSAL_ERRANDS: Record<string, Errand> = {
       () => new baton.Shards(zk, '/e/a', 2).run(any('work')),
       () => new baton.Shards(zk, '/e/a', any('two')),
       () => new baton.Counter(zk, '/e/a', { layout: any('go') }),
-      () => new baton.Counter(zk, '/e/a').add(any('1')),
       () => new baton.WorkQueue(zk, '/e/a').put(any(undefined)),
       () => new baton.DoubleBarrier(zk, '/e/a', 2).leave(any({ colour: 'red' })),
     );
@@ -128,6 +127,8 @@ export const REFUSAL_ERRANDS: Record<string, Errand> = {
             call(ABORTED),
       ),
     );
+    await refuses({ message: /a number or a bigint/ }, () => new baton.Counter(zk, '/e/a').add(any('1')));
+    await refuses({ message: /a number or an array/ }, () => new baton.Shards(zk, '/e/a', any('two')));
     await kit.pause(5);
     assert.deepEqual(requests, []);
   },

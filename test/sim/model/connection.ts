@@ -3,7 +3,8 @@ import { OPERATIONS } from '../../../src/protocol/catalog.js';
 import { watcherEvent } from '../../../src/protocol/events.js';
 import { connectRequest, connectResponse } from '../../../src/protocol/handshake.js';
 import { replyHeader, requestHeader, Xid } from '../../../src/protocol/headers.js';
-import { closeSession, type Operation, ping, sync } from '../../../src/protocol/operations.js';
+import type { MultiEntry } from '../../../src/protocol/multi.js';
+import { closeSession, createContainer, type Operation, ping, sync } from '../../../src/protocol/operations.js';
 import { Reader } from '../../../src/protocol/reader.js';
 import type { Codec } from '../../../src/protocol/records.js';
 import { Writer } from '../../../src/protocol/writer.js';
@@ -125,7 +126,11 @@ export class ServerConnection {
       pending.result = result;
       this.#answer();
     };
-    if (operation !== ping && operation !== closeSession && this.throttles.shift()) done(Err.THROTTLED);
+    const { onContainer } = server.cluster;
+    const opcodes = (request as { ops?: MultiEntry[] } | null)?.ops?.map(({ type }) => type) ?? [opcode];
+    if (onContainer === 'refuse' && operation === createContainer) done(Err.UNIMPLEMENTED);
+    else if (onContainer && opcodes.includes(createContainer.opcode)) this.close();
+    else if (operation !== ping && operation !== closeSession && this.throttles.shift()) done(Err.THROTTLED);
     else if (operation === sync) server.sync(() => done(request));
     else if (operation.isWrite || operation === closeSession) {
       server.submit({ session, opcode, request, isOutside: false }, ({ err, response }) => done(err || response));

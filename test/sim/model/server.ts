@@ -33,6 +33,8 @@ export interface Cluster {
   readonly clock: Clock;
   readonly random: Random;
   readonly config: Config;
+  /** How the servers meet a request for a container, if they have none. */
+  readonly onContainer: 'refuse' | 'hang up' | undefined;
   newSession(name: string, askedTimeoutMs: number): Session;
   find(id: bigint): Session | undefined;
   /** A server is about to apply the entry at this index of the log. */

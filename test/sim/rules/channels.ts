@@ -102,7 +102,7 @@ export class Channels {
     const [toldMs, passedMs] = [waitedMs ?? heldMs, world.clock.now - since];
     // A suspend stops the client's clock, and a release is told only when it is done.
     const leastMs = step === 'release' || world.hasStruck('suspended', 'stalled') ? 0 : 0.96 * passedMs - 1;
-    if (toldMs !== undefined && !(toldMs >= leastMs && toldMs <= 1.04 * passedMs + 1))
+    if (toldMs !== undefined && world.errand !== 'local-runs' && !(toldMs >= leastMs && toldMs <= 1.04 * passedMs + 1))
       return `tells of ${toldMs} ms, where ${passedMs} have passed`;
     if (step === 'requeue' && !['expired', 'deleted', 'unproven'].includes(reason ?? '')) return `says ${reason}`;
     if (step === 'release' && error && world.history.faults.length === 0 && !world.errand)

@@ -13,9 +13,11 @@ export function isExpected(caller: Caller, entry: Entry, manner: Manner, { error
   const { isTry, timeoutMs } = manner;
   const { stage, client, zk } = caller;
   const [{ world }, { options }] = [stage, client];
+  if (hasGap(error)) return false;
   switch (codeOf(error)) {
     case 'LOCK_TIMEOUT':
       if (timeoutMs === undefined || waitedMs < timeoutMs - 1) return false;
+      if ((error as { path?: string }).path !== entry.locks[0]?.path) return false;
       // Its cause tells a broken network from a busy lock.
       return (
         (error as Error).cause === undefined ||
@@ -50,6 +52,11 @@ export function isExpected(caller: Caller, entry: Entry, manner: Manner, { error
     default:
       return false;
   }
+}
+
+/** Its message was made from something that was missing. */
+function hasGap(error: unknown): boolean {
+  return /undefined|NaN/.test(String(error));
 }
 
 export function namesReceiveLimit(error: unknown): boolean {

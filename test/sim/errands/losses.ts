@@ -1,0 +1,134 @@
+// How each kind of lock tells its callers that a place or a grant has gone.
+import assert from 'node:assert/strict';
+import * as baton from '../../../src/index.js';
+import { parentOf } from '../model/tree.js';
+import { T } from '../world.js';
+import type { Errand } from './kit.js';
+import { overhear, queuedLocks } from './locks.js';
+
+/** Those of two clients exclude each other. */
+function everyKind(zk: baton.ZooKeeper, taskId: number): baton.Lockable[] {
+  return [
+    ...queuedLocks(zk, '/e/a'),
+    new baton.Lock(zk, '/e/k', { key: 'k' }),
+    new baton.Semaphore(zk, '/e/s', 1),
+    new baton.OwnerLock(zk, '/e/o', { taskId }),
+  ];
+}
+
+export const LOSS_ERRANDS: Record<string, Errand> = {
+  async requeues(kit) {
+    const { zk, other } = kit;
+    const rivals = everyKind(other, 1);
+    // An OwnerLock's waiter has no place.
+    for (const [index, lock] of everyKind(zk, 2).slice(0, -1).entries()) {
+      const holder = await (rivals[index] as baton.Lockable).acquire();
+      const directory = parentOf(holder.path);
+      const requeues = await overhear('requeue', async () => {
+        const turn = lock.withLock(() => {});
+        await kit.pause();
+        await kit.delete(`${directory}/${kit.children(directory).at(-1)}`);
+        await kit.cutOff(T / 40);
+        await kit.expire(zk);
+        await kit.stillWaits(turn, T / 4);
+        await Promise.all([holder.release(), turn]);
+      });
+      assert.equal(`${requeues.map(({ reason }) => reason)}`, 'deleted,expired');
+      await kit.pause();
+    }
+  },
+
+  async 'lost-grants'(kit) {
+    const { zk } = kit;
+    const ways: [RegExp, (grant: baton.Grant) => Promise<unknown>][] = [
+      [/deleted/, ({ path }) => kit.delete(path)],
+      [
+        /expired/,
+        () =>
+          kit
+            .cutOff(T / 40)
+            .then(() => kit.expire(zk))
+            .then(() => kit.pause(T / 4)),
+      ],
+      [/could not be proven/, () => kit.cutOff(0.95 * T).then(() => kit.pause(0.95 * T))],
+    ];
+    for (const lock of everyKind(zk, 1)) {
+      for (const [message, take] of ways) {
+        const work = async (grant: baton.Grant): Promise<void> => {
+          const { signal } = grant;
+          await take(grant);
+          assert.ok(signal.aborted);
+          await assert.rejects(lock.acquire({ within: grant }), { code: 'LOCK_LOST' });
+        };
+        const losses = await overhear('loss', () =>
+          assert.rejects(lock.withLock(work), { code: 'LOCK_LOST', message }),
+        );
+        assert.equal(losses.length, 1);
+      }
+    }
+  },
+
+  /** A refused commit may be the first news of a loss, and the grant then says the same. */
+  async 'refused-commit'(kit) {
+    await kit.zk.commit([{ op: 'create', path: '/first' }]);
+    const grant = await new baton.Lock(kit.zk, '/e/a').acquire();
+    // A new holder does not watch its node at once.
+    void kit.delete(grant.path);
+    await assert.rejects(grant.commit([{ op: 'create', path: '/never' }]), { code: 'LOCK_LOST' });
+    assert.match(`${grant.signal.reason}`, /deleted/);
+    await grant.release();
+  },
+
+  /** With no callback to wait for, a close tells every holder and every waiter at once. */
+  async close(kit) {
+    const zk = await kit.connect();
+    const isOffline = kit.world.chance(0.3);
+    const held = [
+      new baton.Lock(zk, '/f/a'),
+      new baton.Lock(zk, '/f/l', { linger: true }),
+      new baton.MultiLock(zk, ['/f/b', '/f/c']),
+      new baton.Semaphore(zk, '/f/s', 1),
+      new baton.OwnerLock(zk, '/f/o', { taskId: 1 }),
+    ];
+    const signals = await Promise.all(held.map(async (lock) => (await lock.acquire()).signal));
+    const rivals = await Promise.all(
+      everyKind(kit.other, 1)
+        .slice(3)
+        .map((lock) => lock.acquire()),
+    );
+    const me = await baton.register(zk, '/f/me');
+    if (isOffline) await kit.cutOff(T / 10);
+    const waits = [...everyKind(zk, 2), ...held.slice(0, -1)].map((lock) => lock.acquire());
+    const owner = new baton.OwnerLock(zk, '/e/o', { taskId: 3 });
+    const others = [owner.withLock(() => {}), owner.withLock(() => {}), new baton.WorkQueue(zk, '/f/q').take()];
+    const ends = [...waits, ...others].map((call) => assert.rejects(call, { code: 'CLOSED' }));
+    await kit.pause();
+    await Promise.all([zk.close(), ...ends]);
+    for (const { reason } of signals) assert.match(`${reason}`, /closed/);
+    assert.equal(me.isRegistered, false);
+    await Promise.all([me.close(), ...rivals.map((grant) => grant.release())]);
+    if (isOffline) await kit.pause(2 * T);
+  },
+
+  /** A close waits for the callbacks and no longer, and their last commits go through. */
+  async drain(kit) {
+    const zk = await kit.connect();
+    const lock = new baton.Lock(zk, '/e/a');
+    const work = async (grant: baton.Grant): Promise<void> => {
+      await new Promise((resolve) => grant.signal.addEventListener('abort', resolve));
+      await assert.rejects(new baton.Lock(zk, '/e/b').acquire(), { code: 'CLOSED' });
+      await grant.commit([{ op: 'create', path: '/last' }]);
+    };
+    const isElection = kit.world.chance(0.5);
+    const call = isElection ? new baton.Election(zk, '/e/a').run(work) : lock.withLock(work);
+    const ends = [
+      assert.rejects(call, { code: isElection ? 'CLOSED' : 'LOCK_LOST' }),
+      assert.rejects(lock.acquire(), { code: 'CLOSED' }),
+    ];
+    await kit.pause();
+    const closedAt = kit.world.clock.now;
+    await Promise.all([zk.close(), ...ends]);
+    assert.ok(kit.node('/last'));
+    assert.ok(kit.world.clock.now - closedAt < T / 20);
+  },
+};

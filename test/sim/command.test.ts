@@ -53,7 +53,8 @@ test('a wrong argument is refused, and is not taken for a finding', async () => 
 
 test('a mechanical mutant changes its one site, and with none the source does what it did', () => {
   const sites = [];
-  const body = 'const log = []; if (x > 0) log.push("a"); else log.push("b"); log.push(x ? "c" : "d"); return log.join("");';
+  const body =
+    'const log = []; if (x > 0) log.push("a"); else log.push("b"); log.push(x ? "c" : "d"); return log.join("");';
   const switched = new Function('x', SWITCH, addSwitches('file.ts', body, sites));
   const resultWith = (site) => switched(1, (each) => each === site);
   expect(resultWith(null)).toBe('ac');

@@ -23,7 +23,9 @@ export function isExpected(caller: Caller, entry: Entry, manner: Manner, { error
         (error as Error).cause === undefined ||
         !caller.isUndisturbed ||
         client.machine.loop.pausedUntil > 0 ||
-        world.theme.isDistant === true
+        world.theme.isDistant === true ||
+        // A lingering node serves no further turn until it is watched.
+        entry.linger !== undefined
       );
     case 'CLOSED':
       return client.isClosed(zk);

@@ -57,6 +57,8 @@ export interface Link {
      * unanswered can still arrive late. While observers hear `disconnected`, it describes the connection that was lost.
      */
     readonly hasTwoHops: boolean;
+    /** How long a waiter that lacks only a proof may block its queue before it steps aside. */
+    readonly patienceMs: number;
     isValid(): boolean;
     allowsGrant(): boolean;
     use(user: LeaseUser): void;

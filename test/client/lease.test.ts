@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { now } from '../../src/client/session/clock.js';
 import { Lease } from '../../src/client/session/lease.js';
-import { isRenewable, mustWait, wantsSync, wantsWrite } from '../../src/client/session/lease-policy.js';
+import { isRenewable, mustWait, patienceMs, wantsSync, wantsWrite } from '../../src/client/session/lease-policy.js';
 import { hasOnlyVoters } from '../../src/client/session/membership.js';
 
 const T = 10_000;
@@ -268,6 +268,25 @@ test.for([
     expect(isGranted).toBe(true);
   }
   expect(verdicts).toEqual(new Set([true, false]));
+});
+
+test('two hops of a known tick are renewable at times over a link with a round trip of T/14', () => {
+  const lease = new Lease(T / 4);
+  lease.opened(at(0), T);
+  const verdicts = [];
+  keep(lease, { from: 0, until: 5 * T, tripMs: T / 14 }, (instant) => {
+    if (instant.monotonic > 4 * T) verdicts.push(isRenewable(lease, instant));
+  });
+  expect(verdicts).toContain(true);
+});
+
+test.for([1, 2])('with %i hops a waiter has the patience for a whole new proof', (hops) => {
+  const lease = opened(hops);
+  let provenAt = Infinity;
+  keep(lease, { from: T, until: 2 * T, tripMs: T / 100 }, (instant) => {
+    if (isRenewable(lease, instant)) provenAt = Math.min(provenAt, instant.monotonic);
+  });
+  expect(provenAt - T).toBeLessThan(patienceMs(lease));
 });
 
 test('a lease is not renewable in its last quarter, however recent the answers', () => {

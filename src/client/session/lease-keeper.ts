@@ -8,16 +8,14 @@ import { Call } from './call.js';
 import { CHECKS_PER_TIMEOUT, elapsed, type Instant, now } from './clock.js';
 import type { Host } from './host.js';
 import { Lease } from './lease.js';
-import { isRenewable, mustWait, TIME_TO_RENEW, wantsSync, wantsWrite } from './lease-policy.js';
+import { isRenewable, mustWait, patienceMs, TIME_TO_RENEW, wantsSync, wantsWrite } from './lease-policy.js';
 
 /** A proof's ticks are counted, and not timed, so that a stall of our own counts as one. */
 const SLOW_TICKS = 4;
 /** A slow link would be left for ever. Each handshake would renew the session, and its nodes would block their queues. */
 const MAX_VAIN_MOVES = 2;
-/** As fractions of T. A request through the leader at least every T/4, by a timer that may be late. */
+/** As a fraction of T. A request through the leader at least every T/4, by a timer that may be late. */
 const CONTACT_AFTER = 1 / 4 - 1 / CHECKS_PER_TIMEOUT;
-/** A waiter steps aside after this long, so no wait has two handshakes. */
-const HANDSHAKE_GAP = 1 / 2;
 
 export const SHAKING_HANDS: Failure = {
   code: 'CONNECTION_LOSS',
@@ -58,6 +56,10 @@ export class LeaseKeeper {
 
   get hasTwoHops(): boolean {
     return this.lease.hops === 2;
+  }
+
+  get patienceMs(): number {
+    return patienceMs(this.lease);
   }
 
   get isInUse(): boolean {
@@ -147,7 +149,7 @@ export class LeaseKeeper {
     if (this.lease.remainingMs(at) <= 0) this.checkLapse();
     this.lease.wrote(sentAt, at);
     this.#contactAt = sentAt.monotonic;
-    if (at.monotonic - sentAt.monotonic < this.lease.timeoutMs * TIME_TO_RENEW) this.#vainMoves = 0;
+    if (this.lease.tripMs < this.lease.timeoutMs * TIME_TO_RENEW) this.#vainMoves = 0;
     if (!this.#isProofAwaited) return;
     this.#tellIfProven(at);
     this.renew(at);
@@ -197,7 +199,8 @@ export class LeaseKeeper {
     const { lease } = this;
     this.#noteAwake(at);
     if (this.#stalledAt < (lease.renewedAt?.monotonic ?? Infinity)) return false;
-    return at.monotonic - this.#shookHandsAt >= lease.timeoutMs * HANDSHAKE_GAP && mustWait(lease, at);
+    // A waiter steps aside when its patience ends, so no wait has two handshakes.
+    return at.monotonic - this.#shookHandsAt >= this.patienceMs && mustWait(lease, at);
   }
 
   #sync(): void {

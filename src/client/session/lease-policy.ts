@@ -14,8 +14,12 @@ export const TIME_TO_RENEW = 1 / 10;
 const SYNC_LEAD = 1 / 32;
 /** The longest from one request to the next ping, while the lease is in use. */
 const PING_DELAY = 1 / 16 + 1 / 32;
-/** What a new holder should have in hand, if the waits of a proof leave that much. */
+/** What a new holder should have in hand, if the waits and round trips of a proof leave that much. */
 const RESERVE = 1 / 4;
+/** A longer round trip is more likely a stall than the link's own. */
+const SLOWEST_TRIP = 1 / 14;
+/** For a connection to be left, or a ping to be sent, before a whole proof can begin. */
+const TIME_TO_BEGIN = 1 / 8;
 
 /** Whoever gives the tick expects half of T for an outage, and the waits of a proof would take too much of that. */
 export function refuseShortSession(timeoutMs: number, tickMs: number | undefined): Failure | null {
@@ -50,6 +54,11 @@ export function mustWait(lease: Lease, now: Instant): boolean {
   return !canLast(lease, lease.leftOf(best?.touch ?? lease.renewedAt, now), now);
 }
 
+/** How long a waiter that lacks only a proof may block its queue: T/2, or more if a whole proof needs more. */
+export function patienceMs({ timeoutMs, waitMs, hops }: Lease): number {
+  return Math.max(timeoutMs / 2, timeoutMs * TIME_TO_BEGIN + hops * (waitMs + timeoutMs * TIME_TO_RENEW));
+}
+
 function isDue({ waiting, candidate }: Hop, now: Instant): boolean {
   return candidate !== null || (waiting[0]?.dueAt ?? Infinity) <= now.monotonic;
 }
@@ -61,7 +70,8 @@ function isDue({ waiting, candidate }: Hop, now: Instant): boolean {
  */
 function canLast(lease: Lease, remainingMs: number, now: Instant): boolean {
   const { timeoutMs, waitMs, hops, firstHop, lastHop } = lease;
-  const bestMs = lease.leftOf(now, now) - hops * waitMs;
+  const tripMs = Math.min(lease.tripMs, timeoutMs * SLOWEST_TRIP);
+  const bestMs = lease.leftOf(now, now) - tripMs - hops * (waitMs + 2 * tripMs);
   if (remainingMs < Math.min(timeoutMs * RESERVE, (bestMs * 2) / 5)) return false;
 
   const tripsMs = timeoutMs * TIME_TO_RENEW;

@@ -69,6 +69,8 @@ export class Lease {
   relayedAt: Instant | null = null;
   renewedAt: Instant | null = null;
   isResumeUnproven = false;
+  /** The round trip of the latest write. */
+  tripMs = 0;
   readonly #tickMs: number | undefined;
 
   constructor(tickMs?: number) {
@@ -122,6 +124,7 @@ export class Lease {
 
   wrote(sentAt: Instant, now: Instant): void {
     this.synced(sentAt, now);
+    this.tripMs = now.monotonic - sentAt.monotonic;
     const touch = this.lastHop.roundTrip(sentAt.monotonic, now.monotonic);
     if (!touch) return;
     this.renewedAt = touch;

@@ -5,6 +5,7 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, posix, resolve } from 'node:path';
 import ts from 'typescript';
+import { bundleViewer, VIEWER } from './bundle-viewer.js';
 import { braces, toCommonJs } from './to-commonjs.js';
 
 /** The package's entry points, relative to src and to dist, without an extension. */
@@ -23,7 +24,7 @@ export function compile(outdir: string): void {
   }
 
   for (const path of readdirSync(SOURCE, { recursive: true, encoding: 'utf8' })) {
-    if (!path.endsWith('.ts')) continue;
+    if (!path.endsWith('.ts') || join(SOURCE, path).startsWith(VIEWER)) continue;
     const name = path.slice(0, -'.ts'.length).replaceAll('\\', '/');
     const source = readFileSync(join(SOURCE, path), 'utf8').replaceAll('\r\n', '\n');
     // tsc would drop the file's opening comment together with a first statement that is only about types.
@@ -37,6 +38,7 @@ export function compile(outdir: string): void {
     write(`${name}.cjs`, `${opening}'use strict';\n${code}`);
     if (ENTRIES.includes(name)) write(`${name}.js`, `export ${braces(exported)} from './index.cjs';\n`);
   }
+  write('cli/trace/page/viewer.html', bundleViewer());
 }
 
 function stripTypes(source: string): string {

@@ -18,7 +18,8 @@ const filesBelow = (directory, pattern) =>
     .filter((name) => pattern.test(name))
     .sort();
 
-const sources = filesBelow(join(ROOT, 'src'), /\.ts$/);
+// The script of the trace's page is shipped inside that page.
+const sources = filesBelow(join(ROOT, 'src'), /^(?!cli\/trace\/viewer\/).*\.ts$/);
 const shippedAs = (source) => source.replace(/ts$/, source.startsWith('cli/') ? 'js' : 'cjs');
 
 // Copied out of the checkout, so that nothing can be found in its node_modules.

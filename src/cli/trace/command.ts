@@ -6,6 +6,9 @@ import { hasCode } from '../../client/errors.js';
 import { blameUsage, type Command, Exit, onSignals, parseFlags, UsageError } from '../command.js';
 import { type Connection, open, readConnection, SERVER_FLAGS, SERVER_HELP } from '../connection.js';
 import { outputClosed, warn } from '../terminal.js';
+import { PageFile } from './page/file.js';
+import { jsonPrinter, textPrinter } from './printers.js';
+import { Summary } from './summary.js';
 import { Tracer, type Upstream } from './tracer.js';
 
 const help = `Usage: zk-baton trace [options]
@@ -16,18 +19,28 @@ Passwords and credentials are hidden; node data is not. Ctrl-C ends it.
 Options:
   --listen [HOST:]PORT     Where clients connect (default: 127.0.0.1:2182)
   --hex                    Lay each field beside its bytes
+  --json                   Print one JSON object a line
+  --no-heartbeats          Do not print pings, or the requests that prove a lease
+  --html FILE              At the end, also write the trace as a web page
 
 ${SERVER_HELP}
 
 Exit status:
   0 ended by a signal or a closed pipe   64 wrong usage
-  70 cannot listen, or the chroot is missing
+  70 cannot listen or write FILE, or the chroot is missing
 
 Example:
-  zk-baton trace --server zk1:2181 --listen 127.0.0.1:2182 --hex
+  zk-baton trace --server zk1:2181 --listen 127.0.0.1:2182 --html trace.html
   zk-baton queue --server 127.0.0.1:2182 /locks/backup   # in another terminal`;
 
-const FLAGS = { ...SERVER_FLAGS, listen: { type: 'string' }, hex: { type: 'boolean' } } as const;
+const FLAGS = {
+  ...SERVER_FLAGS,
+  listen: { type: 'string' },
+  hex: { type: 'boolean' },
+  json: { type: 'boolean' },
+  'no-heartbeats': { type: 'boolean' },
+  html: { type: 'string' },
+} as const;
 
 /** How long the reader gets, after the end, to take what is still to be written. */
 const FLUSH_MS = 500;
@@ -37,10 +50,18 @@ export const command: Command = { help, run };
 async function run(args: string[]): Promise<number> {
   const { values } = parseFlags(args, FLAGS);
   const listen = parseListen(values.listen ?? '2182');
+  if (values.html === '' || values.html === '-')
+    throw new UsageError('--html takes the name of a file, such as trace.html');
   const connection = readConnection(values);
   const upstream = await readUpstream(connection).catch(blameUsage);
   for (const stream of [process.stdout, process.stderr]) stopBlocking(stream);
-  const tracer = new Tracer(upstream, values.hex === true);
+  const printer = (values.json ? jsonPrinter : textPrinter)({
+    hex: !!values.hex,
+    heartbeats: !values['no-heartbeats'],
+  });
+  const summary = new Summary();
+  const page = values.html === undefined ? undefined : new PageFile(values.html);
+  const tracer = new Tracer(upstream, page ? [printer, summary, page] : [printer, summary]);
   await once(tracer.listener.listen(listen), 'listening').catch((error: Error) => {
     throw new Error(`${error.message}; choose another address with --listen`);
   });
@@ -58,6 +79,11 @@ async function run(args: string[]): Promise<number> {
   try {
     // The clients need not wait for the check.
     await Promise.race([ended, checkChroot(connection, check.signal).then(() => ended)]);
+    tracer.close();
+    // While the signals are still caught, so that a second Ctrl-C cannot leave half a page.
+    page?.write();
+    if (!outputClosed.aborted) for (const line of summary.lines()) warn(line);
+    if (page) warn(`wrote ${values.html}`);
     return Exit.OK;
   } finally {
     check.abort();
@@ -90,8 +116,12 @@ function parseListen(text: string): Endpoint {
   return { host: ipv6 ?? (name || '127.0.0.1'), port: Number(port) };
 }
 
-async function readUpstream({ server, options: { tls, connectTimeoutMs = 15_000 } }: Connection): Promise<Upstream> {
+async function readUpstream({
+  server,
+  credentials: { tls },
+  options: { connectTimeoutMs = 15_000 },
+}: Connection): Promise<Upstream> {
   const { endpoints, chroot } = parseConnectString(server);
   if (chroot.prefix) warn(`the chroot ${chroot.prefix} is not applied here: give it to the clients`);
-  return { endpoints, connectTimeoutMs, secureContext: typeof tls === 'object' ? createSecureContext(tls) : undefined };
+  return { endpoints, connectTimeoutMs, newSecureContext: tls && (() => createSecureContext(tls())) };
 }

@@ -5,7 +5,7 @@ import { connectRequest, connectResponse } from '../../protocol/handshake.js';
 import { replyHeader, requestHeader, Xid } from '../../protocol/headers.js';
 import { ProtocolError, type Reader } from '../../protocol/reader.js';
 import type { Codec } from '../../protocol/records.js';
-import { type Field, FieldReader } from './fields.js';
+import { type Field, FieldReader, unread } from './fields.js';
 
 export type Direction = 'toServer' | 'toClient';
 
@@ -15,25 +15,34 @@ export interface DecodedFrame {
   readonly name: string;
   readonly fields: readonly Field[];
   readonly latencyMs?: number;
+  /** Of a reply: the frame that it answers. */
+  readonly request?: DecodedFrame;
+}
+
+/** A request that awaits its reply. It has no frame until its body has been read. */
+interface Asked {
+  readonly opcode?: number;
+  readonly sentAt: number;
+  frame?: DecodedFrame;
 }
 
 /** What a frame's header says about the rest. */
 interface Heading {
   readonly name: string;
   readonly body?: Codec<unknown>;
-  readonly latencyMs?: number;
+  /** The request that this frame is, or answers. */
+  readonly asked?: Asked;
 }
 
 const MAX_FRAME_BYTES = 64 * 2 ** 20;
-const NOTHING = Buffer.alloc(0);
 
 /** Decodes both directions of one connection. The caller still passes on what this cannot read. */
 export class Decoder {
   readonly #splitters = { toServer: this.#splitter('toServer'), toClient: this.#splitter('toClient') };
   readonly #hasBegun = { toServer: false, toClient: false };
   /** By xid, oldest first: pings, auth packets and setWatches reuse theirs. */
-  readonly #unanswered = new Map<number, { opcode: number; sentAt: number }[]>();
-  #connectSentAt = 0;
+  readonly #unanswered = new Map<number, Asked[]>();
+  #connect: Asked | undefined;
   /** A stream has no markers by which to find its place again. */
   #isOpaque = false;
   #frames: DecodedFrame[] = [];
@@ -78,15 +87,19 @@ export class Decoder {
     // In a record that does not decode, any field may hold the bytes of a password.
     const fields = r.fields.slice(0, trusted);
     if (unreadBytes > 0) fields.push(unread(unreadBytes));
-    return { direction, name: heading.name, fields, latencyMs: heading.latencyMs };
+    const { name, asked } = heading;
+    if (direction === 'toClient')
+      return { direction, name, fields, latencyMs: asked && this.#now - asked.sentAt, request: asked?.frame };
+    const frame = { direction, name, fields };
+    if (asked) asked.frame = frame;
+    return frame;
   }
 
   #handshake(direction: Direction): Heading {
     this.#hasBegun[direction] = true;
-    if (direction === 'toClient')
-      return { name: 'connect', body: connectResponse, latencyMs: this.#now - this.#connectSentAt };
-    this.#connectSentAt = this.#now;
-    return { name: 'connect', body: connectRequest };
+    if (direction === 'toClient') return { name: 'connect', body: connectResponse, asked: this.#connect };
+    this.#connect = { sentAt: this.#now };
+    return { name: 'connect', body: connectRequest, asked: this.#connect };
   }
 
   #request(r: Reader): Heading {
@@ -94,7 +107,7 @@ export class Decoder {
     const request = { opcode: type, sentAt: this.#now };
     if (!this.#unanswered.get(xid)?.push(request)) this.#unanswered.set(xid, [request]);
     const operation = OPERATIONS.get(type);
-    return { name: operation?.name ?? 'unknown', body: operation?.request };
+    return { name: operation?.name ?? 'unknown', body: operation?.request, asked: request };
   }
 
   #reply(r: Reader): Heading {
@@ -103,17 +116,14 @@ export class Decoder {
     const waiting = this.#unanswered.get(xid);
     const request = waiting?.shift();
     if (!waiting?.length) this.#unanswered.delete(xid);
-    const operation = request && OPERATIONS.get(request.opcode);
+    const operation = request?.opcode === undefined ? undefined : OPERATIONS.get(request.opcode);
     const body = err === 0 || operation?.name === 'sasl' ? operation?.response : undefined;
-    return { name: operation?.name ?? 'unknown', body, latencyMs: request && this.#now - request.sentAt };
+    return { name: operation?.name ?? 'unknown', body, asked: request };
   }
 }
 
-function unread(count: number): Field {
-  return { name: 'undecoded', bytes: NOTHING, value: count, kind: 'unread' };
-}
-
-function succeeds(read: () => unknown): boolean {
+/** False if the bytes are not the record that was read. */
+export function succeeds(read: () => unknown): boolean {
   try {
     read();
     return true;

@@ -55,3 +55,17 @@ export class FieldReader extends Reader {
     return value;
   }
 }
+
+export function unread(count: number): Field {
+  return { name: 'undecoded', bytes: Buffer.alloc(0), value: count, kind: 'unread' };
+}
+
+/** The value of the first field of that name. */
+export function fieldValue(fields: readonly Field[], name: string): Field['value'] | undefined {
+  return fields.find((field) => field.name === name)?.value;
+}
+
+/** The strings of that name: a vector's items, or the one string. */
+export function stringsOf(fields: readonly Field[], name: string): string[] {
+  return fields.flatMap((field) => (field.name === name && typeof field.value === 'string' ? [field.value] : []));
+}

@@ -41,7 +41,7 @@ export function formatFrame(
   return [words.join(' '), ...rows].join('\n');
 }
 
-function formatValue({ kind, value }: Field, meaning: string | undefined): string {
+export function formatValue({ kind, value }: Field, meaning?: string): string {
   if (kind === 'count') return `[${value === -1 ? 'null' : value}]`;
   if (kind === 'secret') return '<hidden>';
   if (kind === 'unread') return `<${value} bytes>`;
@@ -54,7 +54,7 @@ function formatValue({ kind, value }: Field, meaning: string | undefined): strin
 }
 
 /** The name of a number that stands for something. */
-function meaningOf({ name: operation, direction, fields }: DecodedFrame, index: number): string | undefined {
+export function meaningOf({ name: operation, direction, fields }: DecodedFrame, index: number): string | undefined {
   const { name, value } = fields[index] as Field;
   if (typeof value !== 'number') return undefined;
   const nameIn = (table: object): string | undefined => Object.entries(table).find(([, n]) => n === value)?.[0];

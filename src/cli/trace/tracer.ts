@@ -3,33 +3,41 @@ import { connect, createServer, isIP, type Socket } from 'node:net';
 import { finished, Transform } from 'node:stream';
 import { connect as connectTls, type SecureContext } from 'node:tls';
 import { type Endpoint, formatEndpoint } from '../../client/connect-string.js';
-import { print, style, warn } from '../terminal.js';
-import { Decoder, type Direction } from './decoder.js';
-import { formatFrame } from './format.js';
+import { warn } from '../terminal.js';
+import { type DecodedFrame, Decoder, type Direction } from './decoder.js';
 
 export interface Upstream {
   readonly endpoints: readonly Endpoint[];
   readonly connectTimeoutMs: number;
-  readonly secureContext: SecureContext | undefined;
+  /** Asked for each attempt, since certificates are renewed. */
+  readonly newSecureContext: (() => SecureContext) | undefined;
+}
+
+/** Is told what happens on each connection. They are numbered from 1. */
+export interface Observer {
+  opened(connection: number, client: string, server: string): void;
+  /** The fields' bytes are only valid during the call. */
+  frame(connection: number, frame: DecodedFrame): void;
+  closed(connection: number, by: 'client' | 'server'): void;
 }
 
 /** Half-open, since `echo ruok | nc` closes its side before the answer comes. */
 const SOCKET_OPTIONS = { noDelay: true, allowHalfOpen: true };
 
-/** Passes on every byte as it came, and prints what it makes of them. */
+/** Passes on every byte as it came, and tells its observers what it makes of them. */
 export class Tracer {
   readonly listener = createServer(SOCKET_OPTIONS, (client) => void this.#accept(client));
   readonly #upstream: Upstream;
-  readonly #hex: boolean;
+  readonly #observers: readonly Observer[];
   readonly #sockets = new Set<Socket>();
   #connections = 0;
   /** Moves on at each failure, so that a server that is down delays only one client. */
   #preferred = 0;
   #drained: Promise<unknown> | undefined;
 
-  constructor(upstream: Upstream, hex: boolean) {
+  constructor(upstream: Upstream, observers: readonly Observer[]) {
     this.#upstream = upstream;
-    this.#hex = hex;
+    this.#observers = observers;
   }
 
   close(): void {
@@ -46,7 +54,6 @@ export class Tracer {
       return;
     }
     const id = ++this.#connections;
-    const log = (text: string): void => print(`${style('dim', new Date().toISOString().slice(11))} #${id} ${text}`);
     this.#track(client);
     const dialed = await this.#dial(client);
     if (!dialed) {
@@ -54,26 +61,27 @@ export class Tracer {
       return;
     }
     const [server, address] = dialed;
-    log(`- opened from ${formatEndpoint({ host, port })} to ${address}`);
+    for (const observer of this.#observers) observer.opened(id, formatEndpoint({ host, port }), address);
     let isOpen = true;
-    const closedBy = (side: string) => (): void => {
-      if (isOpen && this.listener.listening) log(`- closed by the ${side}`);
+    const closedBy = (side: 'client' | 'server') => (): void => {
+      if (isOpen && this.listener.listening) for (const observer of this.#observers) observer.closed(id, side);
       isOpen = false;
     };
     finished(client, { writable: false }, closedBy('client'));
     finished(server, { writable: false }, closedBy('server'));
     const decoder = new Decoder();
-    join(client, this.#tap(decoder, 'toServer', log), server);
-    join(server, this.#tap(decoder, 'toClient', log), client);
+    join(client, this.#tap(decoder, 'toServer', id), server);
+    join(server, this.#tap(decoder, 'toClient', id), client);
   }
 
   async #dial(client: Socket): Promise<[Socket, string] | undefined> {
-    const { endpoints, connectTimeoutMs, secureContext } = this.#upstream;
+    const { endpoints, connectTimeoutMs, newSecureContext } = this.#upstream;
     const first = this.#preferred;
     for (let index = first; index < first + endpoints.length && !client.destroyed; index++) {
       const endpoint = endpoints[index % endpoints.length] as Endpoint;
       const options = { ...endpoint, ...SOCKET_OPTIONS };
       const servername = isIP(endpoint.host) ? undefined : endpoint.host;
+      const secureContext = newSecureContext?.();
       const server = secureContext ? connectTls({ ...options, secureContext, servername }) : connect(options);
       this.#track(server.setNoDelay());
       try {
@@ -97,13 +105,13 @@ export class Tracer {
   }
 
   /** Takes no more while stdout is behind, so a slow reader slows the traffic and fills no memory. */
-  #tap(decoder: Decoder, direction: Direction, log: (text: string) => void): Transform {
+  #tap(decoder: Decoder, direction: Direction, id: number): Transform {
     const tap = new Transform({
       transform: (chunk: Buffer, _, done): void => {
         const arrivedAt = performance.now();
         tap.push(chunk);
         for (const frame of decoder.push(direction, chunk, arrivedAt))
-          log(formatFrame(frame, { hex: this.#hex, paint: style }));
+          for (const observer of this.#observers) observer.frame(id, frame);
         if (process.stdout.writableNeedDrain) void this.#untilDrained().then(() => done());
         else done();
       },

@@ -1,6 +1,7 @@
-import { listing, type Scene } from './recorder.js';
+import type { Scene } from './scene.js';
 
 export const PAGE = new URL('../../docs/protocol.md', import.meta.url);
+export const ENSEMBLE_PAGE = new URL('../../docs/ensemble.md', import.meta.url);
 
 /** A marker, and the fenced block after it. */
 const LISTING = /(?<=^<!-- frames: (\w+) -->\n```text\n)(.*?)(?=^```$)/gms;
@@ -13,6 +14,6 @@ export function withListings(page: string, scenes: readonly Scene[]): string {
   return page.replace(LISTING, (_, id: string) => {
     const scene = scenes.find((candidate) => candidate.id === id);
     if (!scene) throw new Error(`the page asks for the listing "${id}", which the tour does not have`);
-    return `${listing(scene)}\n`;
+    return `${scene.listing()}\n`;
   });
 }

@@ -1,50 +1,79 @@
-import { type FrameProxy, Op } from '../../rig/proxy.js';
+import { frameSplitter } from '../../rig/frames.js';
+import type { Relay } from '../../rig/relay.js';
 import { type DecodedFrame, Decoder } from '../../src/cli/trace/decoder.js';
 import { type FormatOptions, formatFrame } from '../../src/cli/trace/format.js';
+import { ClientLink } from '../../src/cli/trace/page/client-link.js';
+import type { Timeline } from '../../src/cli/trace/page/timeline.js';
+import type { Scene } from './scene.js';
 
 export interface Recorded extends DecodedFrame {
   readonly client: string;
+  readonly stepId: number;
 }
 
-export interface Scene {
-  /** Names its listing in docs/protocol.md. */
-  readonly id: string;
-  readonly title: string;
-  readonly story: string;
+/** Decodes a relay's connections as `zk-baton trace` does, each on the link that `newLink` gives it. */
+export function tapClients(
+  relay: Relay,
+  newLink: () => ClientLink,
+  onFrame: (frame: Recorded, link: ClientLink) => void,
+): void {
+  relay.newTap = () => {
+    const [link, decoder] = [newLink(), new Decoder()];
+    // The fields point into what the decoder is given, and whole frames are never overwritten.
+    const split = { toServer: frameSplitter(), toClient: frameSplitter() };
+    return (direction, chunk) => {
+      for (const frame of split[direction](chunk).flatMap((bytes) => decoder.push(direction, bytes, 0)))
+        onFrame({ ...frame, client: link.lane, stepId: link.add(frame), latencyMs: undefined }, link);
+    };
+  };
+}
+
+/** Keeps what clients and one server say to each other. */
+export class Recorder {
+  /** Whose the next new connections are. */
+  newcomer = 'A';
+  readonly #frames: Recorded[] = [];
+
+  constructor(relay: Relay, timeline: Timeline) {
+    const newLink = (): ClientLink => new ClientLink(timeline, this.newcomer, 'Server');
+    tapClients(relay, newLink, (frame) => this.#frames.push(frame));
+  }
+
+  /** The frames since the last call. Pings come by the clock, so they are left out. */
+  take({ withPings = false } = {}): Recorded[] {
+    return this.#frames.splice(0).filter(({ name }) => withPings || name !== 'ping');
+  }
+}
+
+export interface ClientScene extends Pick<Scene, 'id' | 'title' | 'story'> {
   readonly frames: readonly Recorded[];
   /** Its point is the order of the frames and not their bytes, so it has one line a frame. */
   readonly isBrief?: boolean;
 }
 
-/** Decodes what passed through the proxy with the decoder of `zk-baton trace`. */
-export class Recorder {
-  /** Whose the next new connections are. */
-  newcomer = 'A';
-  readonly #proxy: FrameProxy;
-  readonly #connections = new Map<number, { client: string; decoder: Decoder }>();
-
-  constructor(proxy: FrameProxy) {
-    this.#proxy = proxy;
-  }
-
-  /** The frames since the last call. Pings come by the clock, so they are left out. */
-  take({ withPings = false } = {}): Recorded[] {
-    const frames = this.#proxy.takeFrames().filter(({ opcode }) => withPings || opcode !== Op.ping);
-    return frames.flatMap(({ connection, direction, bytes }) => {
-      const known = this.#connections.get(connection) ?? { client: this.newcomer, decoder: new Decoder() };
-      this.#connections.set(connection, known);
-      const decoded = known.decoder.push(direction, bytes, 0);
-      return decoded.map((frame) => ({ ...frame, client: known.client, latencyMs: undefined }));
-    });
-  }
+export function toScene({ frames, isBrief, ...words }: ClientScene): Scene {
+  const lanes = [
+    { name: 'A', detail: 'client' },
+    { name: 'Server', detail: 'standalone' },
+  ];
+  if (frames.some(({ client }) => client === 'B')) lanes.push({ name: 'B', detail: 'client' });
+  return {
+    ...words,
+    lanes,
+    stepIds: frames.map(({ stepId }) => stepId),
+    showsHeartbeats: words.id === 'ping',
+    listing: ({ hex = !isBrief, paint } = {}) => listing(frames, { hex, paint }),
+  };
 }
 
 const TELLING_FIELDS = ['xid', 'err', 'path', 'watch', 'children', 'czxid'];
 
-export function listing({ frames, isBrief }: Scene, { hex = !isBrief, paint }: FormatOptions = {}): string {
+function listing(frames: readonly Recorded[], { hex, paint }: FormatOptions): string {
   const lines = frames.map((frame) => {
-    const isTelling = ({ name }: { name: string }): boolean =>
-      frame.name === 'event' ? name === 'type' || name === 'path' : TELLING_FIELDS.includes(name);
+    const isTelling = ({ name }: { name: string }, index: number): boolean => {
+      if (frame.name === 'event') return name === 'type' || name === 'path';
+      return TELLING_FIELDS.includes(name) && frame.fields[index - 1]?.name !== 'done';
+    };
     const fields = hex ? frame.fields : frame.fields.filter(isTelling);
     return `${frame.client} ${formatFrame({ ...frame, fields }, { hex, paint })}`;
   });

@@ -1,10 +1,12 @@
-// The tour itself: ordinary calls to a real server, through a proxy that keeps every frame.
+// The tour's first part: ordinary calls to a real server, through a proxy that keeps every frame.
 import { once } from 'node:events';
 import { type FrameProxy, Op, startProxy } from '../../rig/proxy.js';
 import { startServer } from '../../rig/server.js';
+import type { Timeline } from '../../src/cli/trace/page/timeline.js';
 import { connect, Lock, type ZooKeeper, ZooKeeperError } from '../../src/index.js';
 import { acquire, type Turn } from '../textbook-lock.js';
-import { Recorder, type Scene } from './recorder.js';
+import { type ClientScene, Recorder, toScene } from './recorder.js';
+import type { Scene } from './scene.js';
 
 interface Stage {
   readonly proxy: FrameProxy;
@@ -18,9 +20,9 @@ interface Stage {
 const OPTIONS = { sessionTimeoutMs: 60_000 };
 
 /** Plays it all before anything is shown, so that no session depends on how fast the reader is. */
-export async function recordTour(): Promise<Scene[]> {
+export async function recordClients(timeline: Timeline): Promise<Scene[]> {
   const server = await startServer();
-  const proxy = await startProxy(server.port);
+  const proxy = await startProxy(server.port, { record: false });
   const clients: ZooKeeper[] = [];
   const open = async (address: string): Promise<ZooKeeper> => {
     clients.unshift(await connect(address, OPTIONS));
@@ -28,8 +30,8 @@ export async function recordTour(): Promise<Scene[]> {
   };
   try {
     const outsider = await open(server.address);
-    const stage = { proxy, recorder: new Recorder(proxy), outsider, a: await open(proxy.address) };
-    const scenes: Scene[] = [];
+    const stage = { proxy, recorder: new Recorder(proxy, timeline), outsider, a: await open(proxy.address) };
+    const scenes: ClientScene[] = [];
     for await (const scene of basics(stage)) scenes.push(scene);
     stage.recorder.newcomer = 'B';
     const b = await open(proxy.address);
@@ -37,7 +39,8 @@ export async function recordTour(): Promise<Scene[]> {
     await b.close();
     stage.recorder.newcomer = 'A';
     for await (const scene of failures(stage)) scenes.push(scene);
-    return scenes;
+    scenes.push(await fencedWrite({ ...stage, a: await open(proxy.address) }));
+    return scenes.map(toScene);
   } finally {
     await Promise.all(clients.map((zk) => zk.close()));
     await proxy.stop();
@@ -45,8 +48,13 @@ export async function recordTour(): Promise<Scene[]> {
   }
 }
 
-async function* basics({ a, outsider, recorder }: Stage): AsyncGenerator<Scene> {
-  const scene = (id: string, title: string, story: string): Scene => ({ id, title, story, frames: recorder.take() });
+async function* basics({ a, outsider, recorder }: Stage): AsyncGenerator<ClientScene> {
+  const scene = (id: string, title: string, story: string): ClientScene => ({
+    id,
+    title,
+    story,
+    frames: recorder.take(),
+  });
   yield scene(
     'handshake',
     'The handshake',
@@ -123,7 +131,7 @@ between, so the event itself is the grant: B sends nothing more. Each also watch
   watchesOwnNode: true,
 };
 
-async function* handovers({ a, outsider, proxy, recorder }: Stage, b: ZooKeeper): AsyncGenerator<Scene> {
+async function* handovers({ a, outsider, proxy, recorder }: Stage, b: ZooKeeper): AsyncGenerator<ClientScene> {
   for (const { take, watchesOwnNode, ...scene } of [TEXTBOOK, FAST]) {
     const path = `/${scene.id}`;
     await outsider.create(path);
@@ -143,7 +151,7 @@ async function* handovers({ a, outsider, proxy, recorder }: Stage, b: ZooKeeper)
   }
 }
 
-async function* failures({ a, outsider, proxy, recorder }: Stage): AsyncGenerator<Scene> {
+async function* failures({ a, outsider, proxy, recorder }: Stage): AsyncGenerator<ClientScene> {
   await a.getData('/tour', { watch: () => {} });
   recorder.take();
   proxy.refuse();
@@ -175,5 +183,23 @@ has timeOut 0. Its ephemeral nodes and watches are gone, and all it can do is op
     title: 'Closing',
     story: 'Only hanging up would leave the session, and its locks, until the timeout. closeSession ends it now.',
     frames: recorder.take(),
+  };
+}
+
+async function fencedWrite({ a, recorder }: Stage): Promise<ClientScene> {
+  // A session's first commit also makes its receipt, which would be most of the scene.
+  await a.commit([{ op: 'setData', path: '/tour', data: 'started' }]);
+  recorder.take();
+  const grant = await new Lock(a, '/report', { identity: 'A' }).acquire();
+  await grant.commit([{ op: 'setData', path: '/tour', data: 'done' }]);
+  await grant.release();
+  return {
+    id: 'fenced',
+    title: 'A new lock, and a write under it',
+    story: `Nobody has used this lock before, so the first create fails. One multi then makes the directory and the node,
+and A holds. grant.commit() is a multi too. It checks the lock node, so the server would refuse it once the lock was
+gone, and it updates a receipt, from which A could tell after a lost reply whether it had been applied.`,
+    frames: recorder.take(),
+    isBrief: true,
   };
 }

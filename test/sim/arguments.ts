@@ -13,7 +13,8 @@ export const USAGE = `Usage: npm run sim -- [options]
   --theme NAME    use this mix of faults in every run
   --activity NAME use this beside the locks, in every run whose theme has room for it
   --keep-going    go on after a failure
-  --mutant NAME   plant a fault, so that a run must fail; "all" plants each in turn, and fails if one is not caught
+  --mutant NAME   plant a fault, so that a run must fail; "all", or a list with commas, plants each in turn
+                  and fails if one is not caught
   --mutate N      draw N mechanical mutants, and print the score and the survivors; --runs is then the most for
                   one mutant (default 1000)
   --only PATTERN  with --mutate: draw only where "file:line" matches this regular expression
@@ -21,7 +22,7 @@ export const USAGE = `Usage: npm run sim -- [options]
 
 Mutants:
 ${Object.entries(MUTANTS)
-  .map(([name, { fault }]) => `  ${name.padEnd(24)}${fault}`)
+  .map(([name, { fault }]) => `  ${name.padEnd(26)}${fault}`)
   .join('\n')}`;
 
 export interface Arguments {
@@ -34,6 +35,8 @@ export interface Arguments {
   readonly theme: string | undefined;
   readonly activity: string | undefined;
   readonly mutant: string | undefined;
+  /** Several, to be planted in turn. */
+  readonly mutants: readonly string[] | undefined;
   /** How many mechanical mutants to draw. */
   readonly mutate: number | undefined;
   readonly only: RegExp | undefined;
@@ -66,9 +69,10 @@ export function readArguments(args: string[]): Arguments {
   if (mutate === undefined && (only ?? threads) !== undefined) throw new Error('--only and --threads go with --mutate');
   if (mutate !== undefined && ((minutes ?? contest ?? theme ?? activity ?? mutant) !== undefined || transcript))
     throw new Error('--mutate goes only with --seed, --runs, --only and --threads');
-  if (mutant !== undefined && mutant !== 'all' && !Object.hasOwn(MUTANTS, mutant)) {
-    throw new Error(`there is no mutant "${mutant}"; there are ${Object.keys(MUTANTS).join(', ')}`);
-  }
+  const mutants = mutant === 'all' ? Object.keys(MUTANTS) : (mutant?.split(',').map((name) => name.trim()) ?? []);
+  const unknown = mutants.find((name) => !Object.hasOwn(MUTANTS, name));
+  if (unknown !== undefined)
+    throw new Error(`there is no mutant "${unknown}"; there are ${Object.keys(MUTANTS).join(', ')}`);
   if (theme !== undefined && !Object.hasOwn(THEMES, theme)) {
     throw new Error(`there is no theme "${theme}"; there are ${Object.keys(THEMES).join(', ')}`);
   }
@@ -84,7 +88,8 @@ export function readArguments(args: string[]): Arguments {
     contest,
     theme,
     activity,
-    mutant,
+    mutant: mutants[0],
+    mutants: mutants.length > 1 ? mutants : undefined,
     mutate: mutate === undefined ? undefined : wholeNumber('--mutate', mutate, 1),
     only: only === undefined ? undefined : new RegExp(only),
     threads: threads === undefined ? undefined : wholeNumber('--threads', threads, 1),

@@ -2,6 +2,7 @@
 import { type Arguments, readArguments, USAGE } from './arguments.js';
 import { loadSimulator, type Simulator } from './bundle.js';
 import { MUTANTS } from './mutants/all.js';
+import { hauntOf } from './mutants/haunts.js';
 import type { RunResult } from './run.js';
 import { startWatchdog } from './watchdog.js';
 
@@ -46,9 +47,9 @@ async function campaign(args: Arguments, mutant: string | undefined): Promise<Ta
     tally.grants += result.grants;
     tally.virtualMs += result.virtualMs;
     for (const kind of result.faults) tally.faults.set(kind, (tally.faults.get(kind) ?? 0) + 1);
-    const hasFailed = result.findings.length > 0 && !(args.mutant === 'all' && (await failsAnyway(seed, args)));
+    const hasFailed = result.findings.length > 0 && !(args.mutants && (await failsAnyway(seed, args)));
     if (hasFailed) tally.failures.push({ seed, result });
-    if (hasFailed && args.mutant !== 'all') showFailure(seed, result);
+    if (hasFailed && !args.mutants) showFailure(seed, result);
     if (tally.failures.length > 0 && !args.keepsGoing) break;
     if (transcript || performance.now() - shownAt < PROGRESS_MS) continue;
     shownAt = performance.now();
@@ -72,15 +73,19 @@ function count(value: number): string {
   return Math.round(value).toLocaleString('en-US');
 }
 
+/** Those that a replay needs. */
+function flagsOf(args: Arguments): string {
+  const names = ['mutant', 'contest', 'theme', 'activity'] as const;
+  return names.map((name) => (args[name] ? ` --${name} ${args[name]}` : '')).join('');
+}
+
 async function runOnce(args: Arguments): Promise<boolean> {
   const cpuBefore = process.cpuUsage();
   const { runs, grants, virtualMs, faults, failures } = await campaign(args, args.mutant);
   const { user, system } = process.cpuUsage(cpuBefore);
-  const flags = (['mutant', 'contest', 'theme', 'activity'] as const)
-    .map((name) => (args[name] ? ` --${name} ${args[name]}` : ''))
-    .join('');
   const [failure] = failures;
-  if (failure) console.log(`To read the run: npm run sim -- --runs 1 --seed ${failure.seed} --transcript${flags}`);
+  if (failure)
+    console.log(`To read the run: npm run sim -- --runs 1 --seed ${failure.seed} --transcript${flagsOf(args)}`);
   const faultCount = [...faults.values()].reduce((sum, each) => sum + each, 0);
   console.log(
     `${count(runs)} runs from seed ${args.seed}, ${count(failures.length)} failed: ${count(grants)} grants, ` +
@@ -91,14 +96,19 @@ async function runOnce(args: Arguments): Promise<boolean> {
   return failures.length === 0;
 }
 
-async function runAllMutants(args: Arguments): Promise<boolean> {
+async function runMutants(args: Arguments, names: readonly string[]): Promise<boolean> {
   let survivors = 0;
-  for (const name of Object.keys(MUTANTS)) {
-    const { runs, failures } = await campaign(args, name);
+  for (const name of names) {
+    const isAimed = (args.theme ?? args.contest ?? args.activity) !== undefined;
+    const aimed = isAimed ? args : { ...args, ...hauntOf(name) };
+    const { runs, failures } = await campaign(aimed, name);
     const [first] = failures;
     const rate = args.keepsGoing ? `, and by ${failures.length} of ${count(runs)} runs` : '';
     const verdict = first && `caught at seed ${first.seed} by the rule "${first.result.findings[0]?.rule}"${rate}`;
-    console.log(`${name.padEnd(24)}${verdict ?? `NOT CAUGHT in ${count(runs)} runs from seed ${args.seed}`}`);
+    const missed = `NOT CAUGHT in ${count(runs)} runs from seed ${args.seed}`;
+    console.log(
+      `${name.padEnd(26)}${verdict ?? missed}${flagsOf({ ...aimed, mutant: undefined }).replace(' ', ', with ')}`,
+    );
     if (!first) survivors++;
   }
   return survivors === 0;
@@ -114,7 +124,7 @@ try {
   if (args.help) console.log(USAGE);
   // The compiler takes a moment to load, and nothing else needs it.
   else if (args.mutate) await (await import('./mutation/score.js')).scoreMutants({ ...args, count: args.mutate });
-  else process.exitCode = (await (args.mutant === 'all' ? runAllMutants(args) : runOnce(args))) ? 0 : 1;
+  else process.exitCode = (await (args.mutants ? runMutants(args, args.mutants) : runOnce(args))) ? 0 : 1;
 } catch (error) {
   console.error(`sim: ${(error as Error).message}`);
   process.exitCode = 2;

@@ -1,8 +1,7 @@
 // A ZooKeeper client and the textbook lock, on a bare socket. The protocol course builds it step by step.
-import { randomUUID } from 'node:crypto';
-import { EventEmitter } from 'node:events';
-import { connect, type Socket } from 'node:net';
-import { posix } from 'node:path';
+import { EventEmitter, once } from 'node:events';
+import { Socket } from 'node:net';
+import { createInterface } from 'node:readline';
 
 function int(value: number): Buffer {
   const bytes = Buffer.alloc(4);
@@ -18,8 +17,6 @@ function long(value: bigint): Buffer {
 
 const bool = (value: boolean): Buffer => Buffer.of(value ? 1 : 0);
 const buffer = (bytes: Buffer): Buffer => Buffer.concat([int(bytes.length), bytes]);
-const string = (text: string): Buffer => buffer(Buffer.from(text));
-const frame = (...fields: Buffer[]): Buffer => buffer(Buffer.concat(fields));
 
 class Reader {
   #rest: Buffer;
@@ -34,159 +31,134 @@ class Reader {
   strings = (): string[] => Array.from({ length: Math.max(0, this.int()) }, this.string);
 
   #take(length: number): Buffer {
-    if (length > this.#rest.length) throw new Error('a frame ended in the middle of a field');
+    if (length > this.#rest.length) fail('a frame ended in the middle of a field');
     const bytes = this.#rest.subarray(0, length);
     this.#rest = this.#rest.subarray(length);
     return bytes;
   }
 }
 
-async function* framesOf(socket: Socket): AsyncGenerator<Reader, never> {
-  let pending = Buffer.alloc(0);
-  for await (const chunk of socket) {
-    pending = Buffer.concat([pending, chunk]);
-    while (pending.length >= 4 && pending.length >= 4 + pending.readUInt32BE()) {
-      const end = 4 + pending.readUInt32BE();
-      yield new Reader(pending.subarray(4, end));
-      pending = pending.subarray(end);
-    }
-  }
-  throw new Error('the server closed the connection');
+function fail(reason: string): never {
+  console.error(reason);
+  process.exit(1);
 }
 
-export async function openSession(host: string, port: number, wantedTimeoutMs = 10_000): Promise<Session> {
-  const socket = connect({ host, port, noDelay: true });
-  const frames = framesOf(socket);
-  const patience = setTimeout(() => socket.destroy(new Error('the handshake was not answered')), wantedTimeoutMs);
+const events = new EventEmitter();
+const socket = new Socket().setNoDelay();
+socket.on('error', ({ message }) => fail(message)).on('end', () => fail('the server closed the connection'));
+
+const send = (...fields: Buffer[]): boolean => socket.write(buffer(Buffer.concat(fields)));
+
+let pending = Buffer.alloc(0);
+socket.on('data', (chunk) => {
+  pending = Buffer.concat([pending, chunk]);
+  while (pending.length >= 4 && pending.length >= 4 + pending.readUInt32BE()) {
+    const end = 4 + pending.readUInt32BE();
+    events.emit('frame', new Reader(pending.subarray(4, end)));
+    pending = pending.subarray(end);
+  }
+});
+
+const commands = new Map<string, (...words: string[]) => Promise<string>>();
+
+async function obey(): Promise<never> {
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [name = '', ...words] = line.trim().split(/ +/);
+    const answer = commands.get(name)?.(...words) ?? Promise.resolve('error unknown command');
+    console.log(await answer.catch(({ message }) => `error ${message}`));
+  }
+  process.exit();
+}
+void obey();
+
+commands.set('connect', async (host, port, wantedMs) => {
+  socket.connect(Number(port), host);
   // protocolVersion, lastZxidSeen, timeOut, sessionId, passwd, readOnly
-  socket.write(frame(int(0), long(0n), int(wantedTimeoutMs), long(0n), buffer(Buffer.alloc(16)), bool(false)));
-  const { value: reply } = await frames.next().finally(() => clearTimeout(patience));
+  send(int(0), long(0n), int(Number(wantedMs)), long(0n), buffer(Buffer.alloc(16)), bool(false));
+  const [reply] = await once(events, 'frame', { signal: AbortSignal.timeout(Number(wantedMs)) });
   const [_protocolVersion, timeoutMs, id] = [reply.int(), reply.int(), reply.long()];
-  return new Session(socket, frames, id, timeoutMs);
-}
+  events.emit('session', timeoutMs);
+  return `connected ${id}`;
+});
 
-const Op = { delete: 2, getData: 4, getChildren: 8, ping: 11, create2: 15, closeSession: -11 };
-const Xid = { event: -1, ping: -2 };
+events.on('session', (timeoutMs: number) => {
+  setInterval(() => send(int(-2), int(11)), timeoutMs / 3);
+  const silence = setTimeout(() => fail('the server went silent'), (2 * timeoutMs) / 3);
+  events.on('frame', () => silence.refresh());
+});
 
-export class Session {
-  readonly id: bigint;
-  /** Emits a node's path when a watch on that node fires, and `end` when the connection is over. */
-  readonly events = new EventEmitter().setMaxListeners(0);
-  /** Resolves to the reason why the connection ended. */
-  readonly ended: Promise<Error>;
-  readonly #socket: Socket;
-  readonly #inFlight: { xid: number; resolve(body: Reader): void; reject(error: Error): void }[] = [];
-  #lastXid = 0;
-
-  constructor(socket: Socket, frames: AsyncIterable<Reader>, id: bigint, timeoutMs: number) {
-    this.id = id;
-    this.#socket = socket;
-    this.ended = this.#listen(frames, timeoutMs);
-  }
-
-  async request(opcode: number, ...fields: Buffer[]): Promise<Reader> {
-    if (this.#socket.destroyed) throw await this.ended;
-    this.#lastXid = (this.#lastXid % 0x7fffffff) + 1;
-    this.#socket.write(frame(int(this.#lastXid), int(opcode), ...fields));
-    return new Promise((resolve, reject) => this.#inFlight.push({ xid: this.#lastXid, resolve, reject }));
-  }
-
-  #receive(reply: Reader): void {
-    const [xid, _zxid, err] = [reply.int(), reply.long(), reply.int()];
-    if (xid === Xid.event) {
-      const [_type, _state, path] = [reply.int(), reply.int(), reply.string()];
-      this.events.emit(path);
-    } else if (xid !== Xid.ping) {
-      const oldest = this.#inFlight[0];
-      if (oldest?.xid !== xid) throw new Error(`the reply to xid ${xid} came out of turn`);
-      this.#inFlight.shift();
-      if (err === 0) oldest.resolve(reply);
-      else oldest.reject(Object.assign(new Error(`the server answered with error ${err}`), { err }));
-    }
-  }
-
-  async #listen(frames: AsyncIterable<Reader>, timeoutMs: number): Promise<Error> {
-    const pings = setInterval(() => this.#socket.write(frame(int(Xid.ping), int(Op.ping))), timeoutMs / 3);
-    const silence = setTimeout(() => this.#socket.destroy(new Error('the server went silent')), (2 * timeoutMs) / 3);
-    let reason = new Error('the connection ended');
-    try {
-      for await (const reply of frames) {
-        silence.refresh();
-        this.#receive(reply);
-      }
-    } catch (error) {
-      reason = error as Error;
-    }
-    clearInterval(pings);
-    clearTimeout(silence);
-    this.#socket.destroy();
-    for (const { reject } of this.#inFlight.splice(0)) reject(reason);
-    this.events.emit('end');
-    return reason;
-  }
-
-  async close(): Promise<void> {
-    // If this fails, the connection is gone, and the session will time out by itself.
-    await this.request(Op.closeSession).catch(() => {});
-    this.#socket.destroy();
-    await this.ended;
-  }
-}
-
-const Err = { noNode: -101, nodeExists: -110 };
-const Flags = { persistent: 0, ephemeralSequential: 3 };
+const Op = { delete: 2, getData: 4, getChildren: 8, create2: 15 };
+const string = (text: string): Buffer => buffer(Buffer.from(text));
 const OPEN_ACL = Buffer.concat([int(1), int(31), string('world'), string('anyone')]);
+const inFlight: { xid: number; resolve(body: Reader): void; reject(error: Error): void }[] = [];
+let lastXid = 0;
 
-/** For `.catch()`: turns one error of the server into null. */
-function allow(err: number): (error: Error & { err?: number }) => Promise<null> {
-  return (error) => (error.err === err ? Promise.resolve(null) : Promise.reject(error));
+function request(opcode: number, ...fields: Buffer[]): Promise<Reader> {
+  lastXid = (lastXid % 0x7fffffff) + 1;
+  send(int(lastXid), int(opcode), ...fields);
+  return new Promise((resolve, reject) => inFlight.push({ xid: lastXid, resolve, reject }));
 }
 
-async function create(session: Session, path: string, flags: number): Promise<{ path: string; czxid: bigint }> {
-  const fields = [string(path), string(''), OPEN_ACL, int(flags)];
-  for (;;) {
-    const reply = await session.request(Op.create2, ...fields).catch(allow(Err.noNode));
-    if (reply) return { path: reply.string(), czxid: reply.long() };
-    await create(session, posix.dirname(path), Flags.persistent).catch(allow(Err.nodeExists));
-  }
+function receive(reply: Reader): void {
+  const [xid, _zxid, err] = [reply.int(), reply.long(), reply.int()];
+  if (xid === -1) events.emit('event', reply);
+  if (xid < 0) return;
+  const oldest = inFlight.shift();
+  if (oldest?.xid !== xid) fail(`the reply to xid ${xid} came out of turn`);
+  if (err === 0) oldest.resolve(reply);
+  else oldest.reject(new Error(String(err)));
+}
+events.on('session', () => events.on('frame', receive));
+
+async function create(path: string, text: string, flags: number): Promise<string> {
+  return (await request(Op.create2, string(path), string(text), OPEN_ACL, int(flags))).string();
 }
 
-async function getChildren(session: Session, path: string): Promise<string[]> {
-  return (await session.request(Op.getChildren, string(path), bool(false))).strings();
+async function getChildren(path: string): Promise<string[]> {
+  return (await request(Op.getChildren, string(path), bool(false))).strings();
 }
 
-async function remove(session: Session, path: string): Promise<void> {
-  await session.request(Op.delete, string(path), int(-1)).catch(allow(Err.noNode));
+commands.set('create', (path, text) => create(path, text, 0).then(() => 'created'));
+commands.set('list', async (path) => ['children', ...(await getChildren(path))].join(' '));
+
+events.on('event', (event: Reader) => {
+  const [_type, _state, path] = [event.int(), event.int(), event.string()];
+  events.emit(path);
+});
+
+/** For `.catch()`: turns NO_NODE into null. */
+function allowNoNode(error: Error): Promise<null> {
+  return error.message === '-101' ? Promise.resolve(null) : Promise.reject(error);
 }
 
-async function untilChanged(session: Session, path: string): Promise<void> {
-  let wake = (): void => {};
-  const changed = new Promise<void>((resolve) => {
-    wake = resolve;
-  });
-  session.events.on(path, wake).on('end', wake);
+async function untilChanged(path: string): Promise<void> {
+  const changed = new Promise((resolve) => events.once(path, resolve));
   try {
-    const isThere = await session.request(Op.getData, string(path), bool(true)).catch(allow(Err.noNode));
+    const isThere = await request(Op.getData, string(path), bool(true)).catch(allowNoNode);
     if (isThere) await changed;
   } finally {
-    session.events.off(path, wake).off('end', wake);
+    events.removeAllListeners(path);
   }
 }
 
-export async function withLock<T>(session: Session, lockPath: string, work: (token: bigint) => Promise<T>): Promise<T> {
-  const own = await create(session, posix.join(lockPath, `_c_${randomUUID()}-lock-`), Flags.ephemeralSequential);
-  const { dir: directory, base: ownName } = posix.parse(own.path);
+commands.set('wait', (path) => untilChanged(path).then(() => 'changed'));
+
+let ownNode = '';
+
+commands.set('lock', async (directory) => {
+  ownNode = await create(`${directory}/_c_${crypto.randomUUID()}-lock-`, '', 3);
   const numberOf = (name: string): number => Number(name.slice(-10));
-  try {
-    for (;;) {
-      const contenders = (await getChildren(session, directory)).filter((name) => /\d{10}$/.test(name));
-      const queue = contenders.sort((a, b) => numberOf(a) - numberOf(b));
-      const place = queue.indexOf(ownName);
-      if (place === -1) throw new Error(`someone has deleted ${own.path}`);
-      if (place === 0) return await work(own.czxid);
-      await untilChanged(session, posix.join(directory, queue[place - 1] as string));
-    }
-  } finally {
-    await remove(session, own.path);
+  for (;;) {
+    const contenders = (await getChildren(directory)).filter((name) => /\d{10}$/.test(name));
+    const queue = contenders.sort((a, b) => numberOf(a) - numberOf(b)).map((name) => `${directory}/${name}`);
+    const place = queue.indexOf(ownNode);
+    if (place === -1) throw new Error(`someone has deleted ${ownNode}`);
+    if (place === 0) return 'locked';
+    await untilChanged(queue[place - 1] as string);
   }
-}
+});
+
+commands.set('unlock', async () => {
+  await request(Op.delete, string(ownNode), int(-1)).catch(allowNoNode);
+  return 'unlocked';
+});

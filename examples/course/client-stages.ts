@@ -59,7 +59,7 @@ export async function createAndList(t: Trial): Promise<void> {
 
 export async function splitFrames(t: Trial): Promise<void> {
   await t.zk.create(`${t.path}/in-pieces`);
-  t.wire.split(3, 'toClient');
+  // So slow a link delivers one byte at a time.
   t.wire.limit(300, 'toClient');
   await expectChildren(t, t.path);
   await t.wire.heal();

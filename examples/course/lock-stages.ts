@@ -64,7 +64,10 @@ async function unlock(t: Trial, node: string): Promise<void> {
 
 async function queueBehind(t: Trial, rival: string): Promise<void> {
   const mark = t.wire.seen.length;
-  t.tell(`lock ${t.path}`, sample.watch(rival));
+  t.tell(`lock ${t.path}`, sample.lockNode(t.path));
+  const hasJoined = await t.silently(NOT_ITS_TURN, async () => (await queueOf(t)).at(-1) !== rival);
+  t.check(hasJoined, 'The lock is taken, and the program did not join the queue with a node of its own.');
+  t.expected = sample.watch(rival);
   const isWatching = await t.silently(NOT_ITS_TURN, () => t.watchSince(mark));
   t.check(isWatching, 'The lock is taken, and the program set no watch by which to learn of its release.');
   await t.silently(NOT_ITS_TURN, () => false, QUIET_MS);
@@ -74,8 +77,7 @@ export async function lock(t: Trial): Promise<void> {
   await unlock(t, await takeFreeLock(t));
   const [holder, quitter] = [await joinAsRival(t), await joinAsRival(t)];
   await queueBehind(t, quitter);
-  await joinAsRival(t);
-  const behind = (await queueOf(t)).at(-1) as string;
+  const behind = await joinAsRival(t);
   t.expected = sample.list(t.path);
   await t.zk.delete(quitter);
   await t.silently('when the waiter ahead of it gave up, though the holder still held', () => false, 2 * QUIET_MS);
@@ -86,7 +88,9 @@ export async function lock(t: Trial): Promise<void> {
 }
 
 export async function lostReply(t: Trial): Promise<void> {
-  void t.wire.drop(({ opcode, bytes }) => CREATES.includes(opcode) && bytes.includes(`${t.path}/`), 'reply');
+  void t.wire
+    .drop(({ opcode, bytes }) => CREATES.includes(opcode) && bytes.includes(`${t.path}/`), 'reply')
+    .then(() => t.note('the reply to the create is lost, and the connection is cut'));
   t.tell(`lock ${t.path}`, sample.list(t.path));
   const hint = 'The server made its node, but the reply was lost. Is the program waiting behind its own node?';
   await unlock(t, await expectLockedInTheEnd(t, hint));
@@ -100,6 +104,7 @@ export async function resume(t: Trial): Promise<void> {
   const seenZxid = (await t.zk.exists(place))?.czxid ?? 0n;
   t.expected = sample.connect(TIMEOUT_MS.asked, session, seenZxid);
   const before = t.wire.requests.length;
+  t.note('the connection is cut, and the holder leaves');
   t.wire.hold();
   t.wire.cut();
   await t.zk.delete(holder);
@@ -119,6 +124,7 @@ export async function resume(t: Trial): Promise<void> {
 export async function expiry(t: Trial): Promise<void> {
   await takeFreeLock(t);
   t.expected = sample.connect(TIMEOUT_MS.asked, t.wire.session);
+  t.note('the session is ended');
   await t.wire.expireSession();
   await t.answer('lost', 'Its session has expired, which a timeOut of 0 in the reply to a handshake shows.');
   t.tell(`lock ${t.path}`, sample.connect(TIMEOUT_MS.asked));
@@ -138,6 +144,7 @@ export async function cutOff(t: Trial, noticesAfterMs?: number): Promise<void> {
   // A watch on its children fires only when the node goes, and not when its holder writes to it.
   await t.zk.getChildren(node, { watch });
   await t.wire.cutOffFromQuorum();
+  t.note('the server is cut off from the majority');
   const isDecided = (): boolean => heardFirst !== undefined || t.program.lines.length > 0;
   if (noticesAfterMs !== undefined) {
     await t.poll(isDecided, noticesAfterMs);

@@ -54,6 +54,11 @@ export class Trial {
     this.program.tell(command);
   }
 
+  /** Tells the report of something that the checker has done to the program. */
+  note(event: string): void {
+    this.dialogue.push(`(${event})`);
+  }
+
   takeLine(): string | undefined {
     const line = this.program.lines.shift();
     if (line) this.dialogue.push(`program: ${line.slice(0, 120)}`);

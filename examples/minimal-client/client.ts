@@ -84,7 +84,7 @@ commands.set('connect', async (host, port, wantedMs) => {
 events.on('session', (timeoutMs: number) => {
   setInterval(() => send(int(-2), int(11)), timeoutMs / 3);
   const silence = setTimeout(() => fail('the server went silent'), (2 * timeoutMs) / 3);
-  events.on('frame', () => silence.refresh());
+  socket.on('data', () => silence.refresh());
 });
 
 const Op = { delete: 2, getData: 4, getChildren: 8, create2: 15 };

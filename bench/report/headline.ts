@@ -31,7 +31,7 @@ export function toHeadline(results: Result[]): string {
   const others = ['`Lock`', 'Best other client', 'Ratio (95% interval)'];
   const lingering = formatFigure(alone, 'linger');
   return [
-    `These figures are for the strict lock with every safety check on, on ${SETTINGS.disk.phrase}, over loopback
+    `These figures are for the strict lock with all its safety checks, on ${SETTINGS.disk.phrase}, over loopback
 and ${held.environment.cores} cores. A handoff lasts from \`release()\` until the next holder runs, and the floor is the least that the server allows.`,
     ...table(['Median handoff, 100 waiters', ...others, 'Floor', "`Lock`'s p99"], handoffs),
     ...table(

@@ -62,7 +62,7 @@ function standing(results: Result[]): string[] {
       if (!interval) return [];
       const isClear = interval.low > 1 || interval.high < 1;
       const place = !isClear ? 'level' : interval.ratio > 1 === isRate(result.load) ? 'ahead' : 'behind';
-      return [{ place, name: `"${titleOf(result)}"` }];
+      return [{ place, name: `"${result.load.kind === 'handoff' ? 'Handoff, ' : ''}${titleOf(result)}"` }];
     });
     if (rows.length === 0) return [];
     const named = (place: string): string[] => rows.filter((row) => row.place === place).map(({ name }) => name);
@@ -151,7 +151,8 @@ function commits(results: Result[]): string[] {
   ]);
 }
 
-const formatReading = ({ value, unit }: Reading): string => (value === null ? 'never' : formatNumber(value) + unit);
+const formatReading = ({ value, unit }: Reading): string =>
+  value === null ? 'not in time' : formatNumber(value) + unit;
 
 function scenariosIn(results: Result[], family: Scenario['family']): { scenario: Scenario; readings: Reading[] }[] {
   return SCENARIOS.filter((scenario) => scenario.family === family).flatMap((scenario) =>

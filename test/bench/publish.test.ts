@@ -93,7 +93,7 @@ test('the best peer has the shortest time or the highest rate, and rows that it 
   const results = ['handoff-1', 'cycles-alone'].map((name) => comparison('ensemble', name, levels));
   expect(results.map(bestPeerIn)).toEqual(['zookeeper', 'curator']);
   expect(toMarkdown([...results, comparison('ensemble', 'new-alone', { 'zk-baton': 9 })])).toContain(
-    'in 1 of 3 workloads. It is behind the best in "One lock, alone". The run cannot tell it from the best in "1 waiter".',
+    'in 1 of 3 workloads. It is behind the best in "One lock, alone". The run cannot tell it from the best in "Handoff, 1 waiter".',
   );
 });
 

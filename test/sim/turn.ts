@@ -222,8 +222,7 @@ export class Turn {
     const client = this.#client;
     const [hold] = holds;
     if (!hold || world.theme.crowd || !world.chance(chance)) return undefined;
-    const ownsNode =
-      client.expiries === this.#expiriesAtGrant && !referee.tenures.wasTaken(hold) && !referee.tenures.hasMourned(hold);
+    const ownsNode = client.expiries === this.#expiriesAtGrant && !referee.tenures.wasTaken(hold);
     const grants = this.#grants;
     const call =
       client.mayCommit && world.chance(0.75)

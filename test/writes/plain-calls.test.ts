@@ -3,7 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
 import { digestId, Lock, Permission } from '../../src/index.js';
-import { failureOf, freshPath, isWork, reconnected, settle, untilState, useServer } from '../support/fixture.js';
+import {
+  aborted,
+  failureOf,
+  freshPath,
+  isWork,
+  reconnected,
+  settle,
+  untilState,
+  useServer,
+} from '../support/fixture.js';
 import { addOne, hangUpOn, textOf } from './support.js';
 
 const rig = useServer();
@@ -43,6 +52,15 @@ describe('a write and its session', () => {
     expect(
       proxy.frames.filter((frame) => isWork(frame) && frame.path?.startsWith(path) && frame.opcode !== Op.getData),
     ).toEqual([]);
+  });
+
+  test("a holder that hears of its node's end just before its expiry still writes in no later session", async () => {
+    const client = await rig.connectProxied();
+    const [{ zk }, other] = [client, await rig.connect()];
+    const [grant, { path }] = [await new Lock(zk, freshPath()).acquire(), await zk.create(freshPath(), 'first')];
+    await Promise.all([aborted(grant.signal), other.delete(grant.path)]);
+    expect(await acrossAnExpiry(client, () => [zk.setData(path, 'stale')])).toEqual(['SESSION_EXPIRED']);
+    expect(await textOf(zk, path)).toBe('first');
   });
 
   test('the writes of a session that owns nothing but receipts go on into the next', async () => {

@@ -94,7 +94,7 @@ export class Dispatcher implements ConnectionListener {
 
   /** The session that a write belongs to if it is called now. One that owns no node has nothing to lose by ending. */
   get owningSessionId(): bigint | null {
-    return this.budget.ledger.mayOwnNodes ? this.#owner.sessionId : null;
+    return this.budget.ledger.bindsWrites ? this.#owner.sessionId : null;
   }
 
   isLive(sessionId: bigint): boolean {
@@ -203,7 +203,7 @@ export class Dispatcher implements ConnectionListener {
   }
 
   event(type: ChangeType, path: string): void {
-    if (type === 'deleted') this.budget.ledger.deleted(path);
+    if (type === 'deleted') this.budget.ledger.heardDeleted(path);
     if (!this.#closedBy) this.watches.dispatch(type, path);
   }
 

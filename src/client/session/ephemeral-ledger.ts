@@ -47,6 +47,8 @@ export class EphemeralLedger {
   #changesInFlight = 0;
   /** The part of `#knownBytes` that is receipts. Their names are known, so each counts from the moment it is sent. */
   #receiptBytes = 0;
+  /** An event has told of a node's end, and no write has shown since that the session outlived it. */
+  #mayHaveEnded = false;
   readonly receiptPrefix: string;
 
   constructor(receiptPrefix: string) {
@@ -56,6 +58,11 @@ export class EphemeralLedger {
   /** The session may own a node that matters to others. The receipts of commits do not. */
   get mayOwnNodes(): boolean {
     return this.bytes > this.#receiptBytes;
+  }
+
+  /** An expiry deletes the nodes, and their events can come before the connection drops. Their holder is still at work. */
+  get bindsWrites(): boolean {
+    return this.mayOwnNodes || this.#mayHaveEnded;
   }
 
   get bytes(): number {
@@ -76,11 +83,12 @@ export class EphemeralLedger {
   }
 
   answered(call: Call, failure: Failure | null, response: unknown): void {
+    if (!failure) this.#mayHaveEnded = false;
     if (!mayChangeCount(call)) return;
     this.#changesInFlight--;
     const receipt = this.#receiptMadeBy(call);
     if (receipt) {
-      if (failure && !UNKNOWN_OUTCOMES.includes(failure.code)) this.deleted(receipt);
+      if (failure && !UNKNOWN_OUTCOMES.includes(failure.code)) this.#deleted(receipt);
       return;
     }
     this.#inFlightBytes -= call.ephemeralBytes;
@@ -90,7 +98,12 @@ export class EphemeralLedger {
   }
 
   /** An event comes before any reply that shows its change, so it is never about an earlier node of the same name. */
-  deleted(path: string): void {
+  heardDeleted(path: string): void {
+    if (this.#sizes.has(path) && !path.startsWith(this.receiptPrefix)) this.#mayHaveEnded = true;
+    this.#deleted(path);
+  }
+
+  #deleted(path: string): void {
     const size = this.#sizes.get(path);
     if (size === undefined) return;
     this.#sizes.delete(path);
@@ -107,6 +120,7 @@ export class EphemeralLedger {
   /** `paths` are all that the session owns, apart from the creates still in flight. */
   recounted(paths: readonly string[]): void {
     this.#sizes.clear();
+    this.#mayHaveEnded = false;
     this.#knownBytes = 0;
     this.#receiptBytes = 0;
     this.#lostBytes = 0;
@@ -114,7 +128,7 @@ export class EphemeralLedger {
   }
 
   #apply(opcode: number, request: unknown, response: unknown): void {
-    if (opcode === remove.opcode) this.deleted((request as { path: string }).path);
+    if (opcode === remove.opcode) this.#deleted((request as { path: string }).path);
     else if (makesEphemeral(opcode, request)) this.#add((response as { path: string }).path);
     else if (opcode === multi.opcode) {
       const { ops } = request as { ops: MultiEntry[] };

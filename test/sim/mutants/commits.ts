@@ -46,9 +46,14 @@ export const COMMITS_MUTANTS: Record<string, Mutant> = {
     'path: serverPath, data, version: -1 }',
   ]),
   'write-outlives-session': mutant("sends a holder's waiting write in the next session", 'client/session/dispatcher', [
-    'this.budget.ledger.mayOwnNodes ? this.#owner.sessionId : null',
+    'this.budget.ledger.bindsWrites ? this.#owner.sessionId : null',
     'null',
   ]),
+  'unbound-by-expiry': mutant(
+    "frees a holder's write when the expiry's own event arrives",
+    'client/session/ephemeral-ledger',
+    [' || this.#mayHaveEnded', ''],
+  ),
   'no-first-barrier': mutant(
     'reads on a new connection without waiting for a lost write',
     'client/session/dispatcher',

@@ -149,10 +149,6 @@ export class Tenures {
     }
   }
 
-  hasMourned({ worker, path, token }: Hold): boolean {
-    return this.#mourned.has(`${worker} ${path} ${token}`);
-  }
-
   /** By someone else. */
   wasTaken({ path, token }: Hold): boolean {
     return this.#taken.some((node) => node.path === path && node.token === token);

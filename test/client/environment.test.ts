@@ -96,6 +96,9 @@ describe('values from another realm', () => {
 describe('the stack of a failed call', () => {
   const CALLS = {
     create: (zk) => zk.create('/a/b', null, { parents: true }),
+    ensure: (zk) => zk.ensure('/a'),
+    commit: (zk) => zk.commit([{ op: 'delete', path: '/a' }]),
+    update: (zk) => zk.update('/a', () => 'x'),
     exists: (zk) => zk.exists('/a'),
     getData: (zk) => zk.getData('/a'),
     getChildren: (zk) => zk.getChildren('/a'),
@@ -136,7 +139,7 @@ describe('the stack of a failed call', () => {
   }
 
   test('is checked here for every method that can fail', () => {
-    const others = ['state', 'sessionId', 'sessionTimeoutMs', 'close'];
+    const others = ['state', 'sessionId', 'isStale', 'sessionTimeoutMs', 'setServers', 'close'];
     expect(Object.getOwnPropertyNames(ZooKeeper.prototype).filter((name) => !(name in CALLS))).toEqual(others);
   });
 

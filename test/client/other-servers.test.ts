@@ -1,4 +1,4 @@
-// A proxy makes the real server behave as ClickHouse Keeper does, as one that is behind its leader, or as an overloaded one.
+// A proxy makes the real server behave as one that lacks features, as one that is behind its leader, or as an overloaded one.
 import { once } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
@@ -41,10 +41,20 @@ test.each([
   }
 });
 
+test('a server that hangs up on a container inside a multi gets a plain directory', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const hasContainer = ({ opcode, bytes }) => opcode === Op.multi && bytes.readInt32BE(12) === Op.createContainer;
+  void (async () => {
+    for (;;) await proxy.drop(hasContainer);
+  })();
+  expect(await new Lock(zk, freshPath()).withLock(({ held }) => held)).toBe(true);
+  expect(proxy.connectionCount).toBe(4);
+});
+
 test('a server that has made a container is asked for them however many requests are lost', async () => {
   const { zk, proxy } = await rig.connectProxied();
-  await new Lock(zk, freshPath()).acquire();
-  await Promise.all([hangUpOnContainers(proxy, 4), new Lock(zk, freshPath()).acquire()]);
+  await new Lock(zk, `${freshPath()}/a`).acquire();
+  await Promise.all([hangUpOnContainers(proxy, 4), new Lock(zk, `${freshPath()}/a`).acquire()]);
   expect(sent(proxy, Op.createContainer)).toHaveLength(1 + 4 + 1);
 });
 

@@ -81,10 +81,11 @@ class Lingerer implements Waiter, LinkObserver {
     this.#decide();
   }
 
-  /** A caller that waits although the node is held and free waits for its watch or for the lease. */
+  /** With the node held, free, watched and the sockets read, only the lease can be keeping a caller waiting. */
   get isUnproven(): boolean {
     const tenure = this.#tenure;
-    return tenure !== null && (tenure.grantedAt === null ? tenure.node.isUnproven : tenure.turn === null);
+    if (!tenure || tenure.grantedAt === null) return tenure?.node.isUnproven ?? false;
+    return tenure.turn === null && tenure.node.isWatched && this.#heardAt !== null;
   }
 
   #isTaken(rule: Rule): boolean {

@@ -18,8 +18,7 @@ import { creating, evicting, markerPath } from './owner-node.js';
 import { type OwnerEvent, OwnerState, type Stage } from './owner-state.js';
 import type { OwnerWaiter } from './owner-waiters.js';
 
-/** As fractions of the session timeout: how long our node may block a free lock, and the others' head start after it. */
-const STEP_ASIDE_AFTER = 1 / 2;
+/** As a fraction of the session timeout: the others' head start, after our node has blocked a free lock. */
 const HEAD_START = 1 / 8;
 const REENTERS_LOST_GRANT: Failure = {
   code: 'LOCK_LOST',
@@ -120,7 +119,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
       state.moveTo({ kind: 'held', claim });
       this.#grant(claim);
     } else if (state.stage.kind !== 'unproven') {
-      state.moveTo({ kind: 'unproven', claim, timer: this.#setTimer(this.#link.timeoutMs * STEP_ASIDE_AFTER) });
+      state.moveTo({ kind: 'unproven', claim, timer: this.#setTimer(this.#link.lease.patienceMs) });
     }
   }
 

@@ -283,7 +283,10 @@ export class Queue implements Site<QueueEvent>, Stepper, LinkObserver, LeaseUser
     if (!link.lease.allowsGrant()) {
       if (this.#stuck?.node === front) return false;
       this.#stuck?.timer.cancel();
-      this.#stuck = { node: front, timer: link.host.setTimer(() => this.apply({ kind: 'stuck' }), link.timeoutMs / 2) };
+      this.#stuck = {
+        node: front,
+        timer: link.host.setTimer(() => this.apply({ kind: 'stuck' }), link.lease.patienceMs),
+      };
       return false;
     }
     front.moveTo({ kind: 'holding' });

@@ -4,6 +4,7 @@ import { type DecodedFrame, Decoder } from '../../src/cli/trace/decoder.js';
 import { type FormatOptions, formatFrame } from '../../src/cli/trace/format.js';
 import { ClientLink } from '../../src/cli/trace/page/client-link.js';
 import type { Timeline } from '../../src/cli/trace/page/timeline.js';
+import { isHeartbeat } from '../../src/cli/trace/reading.js';
 import type { Scene } from './scene.js';
 
 export interface Recorded extends DecodedFrame {
@@ -39,9 +40,9 @@ export class Recorder {
     tapClients(relay, newLink, (frame) => this.#frames.push(frame));
   }
 
-  /** The frames since the last call. Pings come by the clock, so they are left out. */
+  /** The frames since the last call. Heartbeats come by the clock and belong to no story, so they are left out. */
   take({ withPings = false } = {}): Recorded[] {
-    return this.#frames.splice(0).filter(({ name }) => withPings || name !== 'ping');
+    return this.#frames.splice(0).filter((frame) => !isHeartbeat(frame) || (withPings && frame.name === 'ping'));
   }
 }
 

@@ -80,7 +80,8 @@ export class Diagram {
     const arrow = element('div', from < to ? 'arrow rightwards' : 'arrow leftwards');
     arrow.style.left = `${Math.min(from, to)}px`;
     arrow.style.width = `${Math.abs(to - from)}px`;
-    const label = element('span', '', element('b', '', step.name), ` ${step.gist}${step.isLost ? ' (lost)' : ''}`);
+    const name = step.kind === 'note' ? `${step.from} ${step.name}` : step.name;
+    const label = element('span', '', element('b', '', name), ` ${step.gist}${step.isLost ? ' (lost)' : ''}`);
     // The spacer gives way, so a label that is too long for its place moves left and stays whole.
     const spacer = element('i', '');
     const { scrollLeft, clientWidth } = this.#view;
@@ -90,7 +91,7 @@ export class Diagram {
     line.style.width = `${clientWidth}px`;
     const row = element('div', `row ${step.kind}`, arrow, line);
     const marks = { linked: isLinked, heartbeat: step.isHeartbeat, failure: step.isFailure, lost: step.isLost };
-    for (const [name, isOn] of Object.entries(marks)) row.classList.toggle(name, isOn === true);
+    for (const [mark, isOn] of Object.entries(marks)) row.classList.toggle(mark, isOn === true);
     row.style.top = `${index * ROW}px`;
     return Object.assign(row, { id: `step-${id}`, role: 'option', ariaSelected: String(id === this.#chosen) });
   }

@@ -58,9 +58,11 @@ export class FramePanel {
   }
 
   #connect([name, , hex, about]: PageField, offset: number, parts: HTMLElement[]): void {
-    const point = (): void => {
+    const point = ({ currentTarget }: Event): void => {
       for (const marked of this.#panel.querySelectorAll('.marked')) marked.classList.remove('marked');
       for (const part of parts) part.classList.add('marked');
+      const [row, digits] = parts;
+      reveal(currentTarget === row ? digits?.firstElementChild : row);
       const size = hex.length / 2;
       const range = size === 1 ? `byte ${offset}` : `bytes ${offset} to ${offset + size - 1}`;
       const place = element('small', '', Number.isNaN(offset) || hex.endsWith('…') ? '' : range);
@@ -80,6 +82,14 @@ export class FramePanel {
     });
     return element('div', 'links', ...buttons, links.length > MAX_LINKS ? `and ${links.length - MAX_LINKS} more` : '');
   }
+}
+
+/** Scrolls only the list that holds it. With scrollIntoView the panel would move under the pointer. */
+function reveal(part: Element | null | undefined): void {
+  const list = part?.closest('.bytes, .fields');
+  if (!part || !list) return;
+  const [inner, outer] = [part.getBoundingClientRect(), list.getBoundingClientRect()];
+  if (inner.top < outer.top || inner.bottom > outer.bottom) list.scrollTop += inner.top - outer.top;
 }
 
 function letterOf(byte: string): string {

@@ -14,6 +14,7 @@ import type { Failure } from '../../client/errors.js';
 import type { Link, Sending } from '../../client/link.js';
 import type { Timer } from '../../client/session/host.js';
 import { type Holder, LOSS } from '../grant.js';
+import { Remover } from '../nodes/remover.js';
 import type { Claim } from './owner-claim.js';
 import type { Lookout, LookoutEvent, Taken } from './owner-lookout.js';
 import { type OwnerWaiter, OwnerWaiters } from './owner-waiters.js';
@@ -153,11 +154,23 @@ export class OwnerState {
 
   #recordView(claim: Claim): void {
     const { view } = this.#lookout;
-    const isOfOurSession = view.kind === 'taken' && view.sessionId === this.#link.sessionId;
-    if (isOfOurSession && (claim.czxid ?? view.czxid) === view.czxid) claim.czxid = view.czxid;
+    if (view.kind === 'taken' && this.#isNodeOf(claim, view)) claim.czxid = view.czxid;
     else if (view.kind === 'unreadable' && view.mayBeOurs)
       this.#lose(claim, `its node cannot be watched, because ${view.failure.reason}`);
     else this.#recordVanished(claim);
+  }
+
+  /**
+   * A node of this session may be from an earlier create that arrived late. That one is going to be removed if it has
+   * another identity, or if the remover has it already.
+   */
+  #isNodeOf(claim: Claim, { sessionId, czxid, identity }: Taken): boolean {
+    if (claim.czxid !== null) return claim.czxid === czxid;
+    if (sessionId !== this.#link.sessionId) return false;
+    // Text that is not well formed comes back changed.
+    if (identity !== undefined && identity !== Buffer.from(claim.identity).toString()) return false;
+    for (const { node } of Remover.of(this.#link).removalsOf(claim.marker)) if (node.czxid === czxid) return false;
+    return true;
   }
 
   /** The node is no longer ours, or never was. Its marker may be left. */

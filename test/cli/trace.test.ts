@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
+import { dirname } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
@@ -70,6 +71,88 @@ test('--hex shows every byte but those of passwords, credentials and hashes', as
     expect(run.stdout).not.toContain(secret.toString(typeof secret === 'string' ? undefined : 'hex'));
   }
   for (const field of ['passwd', 'auth', 'token', 'id']) expect(run.stdout).toContain(` ${field}=<hidden>`);
+});
+
+/** A session with a ping, a proof, a failure, a watch and binary data. Resolves to how the tracer ended. */
+async function traceSession(...flags) {
+  const run = await trace(rig.server.address, ...flags);
+  const [zk, path] = [await connectFor(run.address), freshPath()];
+  await zk.ping();
+  await zk.sync('/');
+  await zk.exists(path, { watch: () => {} });
+  await zk.create(path, Buffer.of(0xff, 0));
+  await zk.multi([{ op: 'check', path, version: 0 }]);
+  await zk.multi([
+    { op: 'check', path, version: 0 },
+    { op: 'setData', path, data: 'a\x9b' },
+  ]);
+  await zk.close();
+  await run.sees(/closed by|"closed"/);
+  run.child.kill('SIGTERM');
+  return { ...(await run.ended), path };
+}
+
+test('--json prints an object a line, and marks the heartbeats', async () => {
+  const { stdout, path } = await traceSession('--json', '--hex');
+  expect(stdout).toMatch(/^([ -~]+\n)+$/);
+  const lines = stdout
+    .trimEnd()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(lines[0]).toMatchObject({ type: 'opened', connection: 1, server: rig.server.address });
+  expect(Date.now() - Date.parse(lines[0].time)).toBeLessThan(60_000);
+  expect(lines.at(-1).type).toBe('closed');
+  const fields = lines.flatMap((line) => line.fields ?? []);
+  expect(fields).toContainEqual({ name: 'passwd', hiddenBytes: 16, hex: '00000010' });
+  expect(fields).toContainEqual({ name: 'data', base64: '/wA=', hex: '00000002ff00' });
+  expect(fields).toContainEqual({ name: 'err', value: -101, meaning: 'NO_NODE', hex: 'ffffff9b' });
+  expect(fields.map(({ value }) => value)).toEqual(expect.arrayContaining([path, 'a\x9b']));
+  const heartbeats = lines.filter(({ latencyMs, heartbeat }) => latencyMs > 0 && heartbeat).map(({ name }) => name);
+  expect(heartbeats).toEqual(expect.arrayContaining(['ping', 'sync', 'multi']));
+});
+
+test('--no-heartbeats leaves out pings and proofs, and the summary on stderr still counts them', async () => {
+  const { code, stdout, stderr } = await traceSession('--no-heartbeats');
+  expect(code).toBe(0);
+  expect(stdout.match(/(?<= > )\w+/g)).toEqual(['connect', 'exists', 'create2', 'multi', 'closeSession']);
+  const [frames, heartbeats] = /(\d+) frames on 1 connection, with (\d+) heartbeats and 1 event/.exec(stderr).slice(1);
+  expect(frames - heartbeats).toBe(stdout.match(/#1 [<>]/g).length);
+  expect(stderr).toMatch(/ exists +1 answered, median [\d.]+ms, slowest [\d.]+ms, 1 NO_NODE\n/);
+});
+
+test.each(['SIGINT', 'SIGTERM'])('--html replaces its file at %s, with nothing of any secret', async (signal) => {
+  const [proxy, file] = [await proxyFor(rig.server.port), fileWith('an earlier trace')];
+  const [run, path, id] = [await trace(proxy.address, '--html', file), freshPath(), digestId('amy', 'digest-secret')];
+  const auth = [{ scheme: 'digest', credentials: 'amy:digest-secret' }];
+  const zk = await connectFor(run.address, { auth, sasl: { username: 'bob', password: 'sasl-secret' } });
+  await zk.create(path, 'plain data', { acl: [{ perms: 31, scheme: 'digest', id }] });
+  await zk.getACL(path);
+  expect(readFileSync(file, 'utf8')).toBe('an earlier trace');
+  run.child.kill(signal);
+  expect(await run.ended).toMatchObject({ code: 0, stderr: expect.stringContaining(`wrote ${file}\n`) });
+
+  const page = readFileSync(file, 'utf8');
+  const isInPage = (bytes) =>
+    ['utf8', 'hex', 'base64'].some((form) => page.includes(Buffer.from(bytes).toString(form)));
+  expect(page).toMatch(/^<!doctype html>/);
+  expect(page).toContain(Buffer.from('plain data').toString('hex'));
+  for (const secret of ['digest-secret', id.slice(4), 'response=', 'rspauth', 'nonce', proxy.session.password]) {
+    expect(proxy.frames.some(({ bytes }) => bytes.includes(secret))).toBe(true);
+    expect(isInPage(secret), String(secret)).toBe(false);
+  }
+});
+
+test('--html refuses a file that it cannot write before it listens', async () => {
+  const file = fileWith('');
+  for (const [path, code, cause] of [
+    [`${file}/page.html`, 70, 'ENOTDIR'],
+    [dirname(file), 70, 'EISDIR'],
+    ['', 64, 'the name of a file'],
+  ]) {
+    const ended = await start(['trace', '--server', rig.server.address, '--listen', '0', '--html', path]).ended;
+    expect(ended).toMatchObject({ code, stderr: expect.stringContaining(cause) });
+    expect(ended.stderr).not.toContain('listening');
+  }
 });
 
 test('the official Java client works through it, and all of its frames decode', async () => {

@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { transformSync } from 'esbuild';
+import { buildSync, transformSync } from 'esbuild';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { type Checker, startChecker } from '../../examples/course/checker.js';
 import { STAGES } from '../../examples/course/stages.js';
@@ -10,10 +10,13 @@ import { makeScratch } from '../../src/testing/scratch.js';
 const course = readFileSync('docs/protocol.md', 'utf8');
 const scratch = makeScratch();
 const flawed = (flaw) => [process.execPath, 'test/course/flawed-client.mjs', flaw];
+const baton = join(scratch.path, 'baton.mjs');
 const LIMIT = { timeout: 180_000 };
 let checker: Checker;
 
 beforeAll(async () => {
+  const entryPoints = ['examples/course/adapters/baton.ts'];
+  buildSync({ entryPoints, outfile: baton, bundle: true, platform: 'node', format: 'esm' });
   checker = await startChecker();
 });
 afterAll(async () => {
@@ -21,9 +24,22 @@ afterAll(async () => {
   scratch.remove();
 });
 
-/** The reports of the stages that fail. The stages mostly wait, so they run side by side. */
+/** Stages mostly wait, so several run side by side. Too many at once would stall the proxies, and sessions would expire. */
+const lanes = { free: 6, waiting: [] };
+
+async function inLane(work) {
+  if (lanes.free-- <= 0) await new Promise((resolve) => lanes.waiting.push(resolve));
+  return work().finally(() => {
+    lanes.free++;
+    lanes.waiting.shift()?.();
+  });
+}
+
+/** The reports of the stages that fail. */
 async function failuresOf(command, stages) {
-  const reports = await Promise.all(stages.map((stage) => checker.check(stage, { command, stderr: 'ignore' })));
+  const reports = await Promise.all(
+    stages.map((stage) => inLane(() => checker.check(stage, { command, stderr: 'ignore' }))),
+  );
   return reports.filter(Boolean);
 }
 
@@ -34,7 +50,7 @@ test('every stage points to a section of the course, and has a step that runs it
 });
 
 test.concurrent.for([
-  ['zk-baton', [process.execPath, '--import', 'tsx', 'examples/course/adapters/baton.ts']],
+  ['zk-baton', [process.execPath, baton]],
   ['a client that makes other choices', flawed('none')],
 ])('%s passes every stage', LIMIT, async ([, command], { expect }) => {
   expect(await failuresOf(command, STAGES)).toEqual([]);

@@ -37,7 +37,7 @@ test('its lock and Lock exclude each other, and it ends with its input', async (
   const grant = await lock.acquire();
   const { child, ask } = startClient();
   expect(await ask(`connect ${LOOPBACK} ${rig.server.port} 30000`)).toMatch(/^connected \d+$/);
-  expect(await ask('lock no/slash')).toBe('error -8');
+  expect(await ask(`lock ${path}/missing`)).toBe('error -101');
   const answer = ask(`lock ${path}`);
   await untilChildren(zk, path, 2);
   await grant.release();

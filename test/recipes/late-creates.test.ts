@@ -2,8 +2,9 @@
 // has the real thing. Here the session repeats the lost request itself, which leaves the same nodes.
 import { expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
-import { OwnerLock } from '../../src/index.js';
+import { OwnerLock, register } from '../../src/index.js';
 import { markerPath } from '../../src/recipes/owner/owner-node.js';
+import { until } from '../../src/testing/until.js';
 import { childrenOf, freshPath, quiet, reconnected, useServer } from '../support/fixture.js';
 
 const rig = useServer();
@@ -57,3 +58,35 @@ test.each(['the same', 'another'])(
     expect(await childrenOf(zk, directory)).toEqual([]);
   },
 );
+
+/** A registration whose first create, with the data 'old', has yet to arrive. */
+async function registeredOnRetry() {
+  const { zk, proxy } = await clientAtTwoHops();
+  const path = `${(await zk.create(freshPath())).path}/me`;
+  void proxy.drop(({ opcode }) => opcode === Op.create2);
+  const registration = await register(zk, path, 'old');
+  return { zk, proxy, path, registration, late: { op: 'create', path, data: 'old', ephemeral: true } };
+}
+
+test('a registration whose create is unanswered does not take the data of a late node for its own', async () => {
+  const { zk, proxy, path, registration, late } = await registeredOnRetry();
+  await registration.close();
+  // The late create comes between the read that finds the path free and the create that follows it.
+  const read = proxy.holdFrom(({ request }) => request?.opcode === Op.getChildren2);
+  const next = register(zk, path, 'new');
+  await read;
+  const arrived = proxy.nextFrame(({ request }) => request?.opcode === Op.multi);
+  const made = zk.multi([late]);
+  await arrived;
+  void proxy.drop(({ opcode }) => opcode === Op.create2, 'reply');
+  proxy.release();
+  await Promise.all([made, next]);
+  expect(String((await zk.getData(path)).data)).toBe('new');
+});
+
+test('a registration writes its data to a late node that takes the place of a deleted one', async () => {
+  const { zk, path, registration, late } = await registeredOnRetry();
+  await registration.update('new');
+  await zk.multi([{ op: 'delete', path }, late]);
+  await until('the data to be put right', async () => String((await zk.getData(path)).data) === 'new');
+});

@@ -22,6 +22,10 @@ export function lookOutForLateCreate(
   (lookouts.get(link, directory) ?? new LateCreates(link, directory)).add(prefix, turnedUp);
 }
 
+export function isLookingOutFor(link: Link, directory: string, prefix: string): boolean {
+  return lookouts.get(link, directory)?.has(prefix) ?? false;
+}
+
 class LateCreates implements LinkObserver {
   readonly #link: Link;
   readonly #directory: string;
@@ -33,6 +37,10 @@ class LateCreates implements LinkObserver {
     this.#link = link;
     this.#directory = directory;
     lookouts.add(link, directory, this);
+  }
+
+  has(prefix: string): boolean {
+    return this.#byPrefix.has(prefix);
   }
 
   /** A crowd of creates is lost together, and one look serves them all. */

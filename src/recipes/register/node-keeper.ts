@@ -4,9 +4,9 @@ import { boundWatch, type Link, type LinkObserver, type Sending } from '../../cl
 import { parentOf } from '../../client/paths.js';
 import type { Watch } from '../../client/watches/table.js';
 import { entry, type MultiEntry, multi } from '../../protocol/multi.js';
-import { create, create2, getChildren2, type Operation, setData } from '../../protocol/operations.js';
+import { create, create2, getChildren2, getData, type Operation, setData } from '../../protocol/operations.js';
 import { type Acl, ANY_VERSION, CreateMode } from '../../protocol/records.js';
-import { lookOutForLateCreate } from '../nodes/late-creates.js';
+import { isLookingOutFor, lookOutForLateCreate } from '../nodes/late-creates.js';
 import { noteLateWrite, stepsPastLateWrites } from '../nodes/late-versions.js';
 import { makeDirectory } from '../nodes/make-directory.js';
 import { NOT_EPHEMERAL } from '../nodes/node-watch.js';
@@ -36,6 +36,7 @@ const THEIRS: Failure = {
 };
 const NOT_IN_TIME: Failure = { code: 'OPERATION_TIMEOUT', reason: 'the server did not answer within timeoutMs' };
 const UNKNOWN: State = { kind: 'unknown' };
+const NO_DATA = new Uint8Array();
 const keepers = new PerLink<NodeKeeper>();
 
 /** Brings one path in line with what its registration wants. It lasts until a node that nobody wants is gone. */
@@ -45,6 +46,7 @@ export class NodeKeeper implements LinkObserver {
   isRegistered = false;
   readonly #link: Link;
   readonly #path: string;
+  readonly #name: string;
   readonly #watch: Watch;
   #state: State = UNKNOWN;
   /** The calls that wait, oldest first. The newest is the one to write. */
@@ -67,6 +69,7 @@ export class NodeKeeper implements LinkObserver {
   private constructor(link: Link, path: string) {
     this.#link = link;
     this.#path = path;
+    this.#name = path.slice(path.lastIndexOf('/') + 1);
     this.#watch = boundWatch('children', path, () => {
       this.isRegistered = false;
       // A write that was meant for the old node must not meet the next one.
@@ -181,6 +184,7 @@ export class NodeKeeper implements LinkObserver {
   /** An ephemeral node has no children, so this reply is a Stat of fixed size, and its watch fires only on a delete. */
   #read(): void {
     this.#state = { kind: 'asking' };
+    if (isLookingOutFor(this.#link, parentOf(this.#path), this.#name)) this.#checkData();
     this.#link.send(
       getChildren2,
       { path: this.#path, watch: true },
@@ -193,6 +197,16 @@ export class NodeKeeper implements LinkObserver {
       },
       this.#watch,
     );
+  }
+
+  /** A node of this session may be from an earlier create, which has arrived late with the data of its time. */
+  #checkData(): void {
+    this.#link.send(getData, { path: this.#path, watch: false }, (failure, node) => {
+      const isOther = failure
+        ? failure.code === 'NO_NODE'
+        : Buffer.compare(node.data ?? NO_DATA, this.#stored?.data ?? NO_DATA) !== 0;
+      if (isOther) this.#stored = null;
+    });
   }
 
   /** Parents are persistent, because another library's watch on one would not outlast a sweep. */
@@ -269,7 +283,7 @@ export class NodeKeeper implements LinkObserver {
   #lookOutForCreate(): void {
     const [link, path] = [this.#link, this.#path];
     this.#mayCreateBeLate = false;
-    lookOutForLateCreate(link, parentOf(path), path.slice(path.lastIndexOf('/') + 1), (found) => {
+    lookOutForLateCreate(link, parentOf(path), this.#name, (found) => {
       if (found.path === path && !keepers.get(link, path)) new NodeKeeper(link, path).#enter(UNKNOWN);
     });
   }

@@ -90,12 +90,13 @@ export class Nest {
     const rival = this.#rivalsOf(call).find(({ isInside }) => isInside);
     if (rival) world.fail('reentry', `${id} entered beside ${rival.id}`);
     call.isInside = true;
+    let releasedAt = Infinity;
     const unreleased = { id, client, paths: holds.map(({ path }) => path), token: grant.token, hasCallback };
     referee.tenures.unreleased.add(unreleased);
     const facts = holds.map((hold) => ({ ...hold, id, arrival: undefined }));
     const tenure = referee.tenures.begin(facts, client, grant, true);
     if (client.mayCommit && world.chance(0.15))
-      client.unawaited.push(writeOnGrant(this.#caller, grant, this.#holds, () => !call.isInside));
+      client.unawaited.push(writeOnGrant(this.#caller, grant, this.#holds, () => releasedAt));
     const mayGoDeeper = depth < MAX_DEPTH && (call.takesTurn || entry.isReader);
     if (mayGoDeeper && world.chance(0.3)) await this.fill(grant, entry, id, depth + 1);
     if (world.chance(0.7))
@@ -103,6 +104,7 @@ export class Nest {
     if (tenure) referee.tenures.end(tenure);
     referee.tenures.unreleased.delete(unreleased);
     call.isInside = false;
+    releasedAt = world.clock.now;
   }
 
   /** The other calls that it has to take turns with. */

@@ -43,7 +43,7 @@ export const THEMES: Record<string, Theme> = {
   calm: { weight: 8, chains: [0], contests: ['linger', 'linger', 'reentrant', 'multi-lock', 'read-write-lock'] },
   'lost-writes': {
     weight: 10,
-    faults: ['reply-lost', 'request-stranded', 'replies-dropped', 'follower-lagging', 'link-cut'],
+    faults: ['reply-lost', 'request-stranded', 'replies-dropped', 'follower-lagging', 'link-cut', 'logs-stalled'],
   },
   fenced: {
     weight: 8,
@@ -57,6 +57,13 @@ export const THEMES: Record<string, Theme> = {
       'number-reused',
     ],
     writeChances: [0.7],
+  },
+  'fenced-names': {
+    weight: 2,
+    faults: ['number-reused'],
+    contests: ['keyed-lock'],
+    writeChances: [0.7],
+    activityChance: 0,
   },
   'new-paths': {
     weight: 5,

@@ -42,7 +42,8 @@ export class Turn {
   #story: Story | undefined;
   readonly #user: Caller;
   #grants = 0;
-  #releases = 0;
+  /** When each of its grants was released. */
+  readonly #releases: number[] = [];
   #token: bigint | undefined;
   #expiriesAtGrant = 0;
   readonly #onEnd: (() => void)[] = [];
@@ -151,7 +152,7 @@ export class Turn {
     const release = grant.release();
     if (grant.held) this.#user.fail('unguarded', 'is still held after its release');
     if (tenure && this.#client.mayCommit && this.#stage.world.chance(0.05))
-      this.#client.unawaited.push(writeOnGrant(this.#user, grant, tenure.holds, () => true));
+      this.#client.unawaited.push(writeOnGrant(this.#user, grant, tenure.holds, () => this.#releases[0] as number));
     await progress.settles(this.#id, 'the release', release);
   }
 
@@ -199,7 +200,7 @@ export class Turn {
     }
     this.#note?.('releases');
     referee.tenures.unreleased.delete(unreleased);
-    this.#releases++;
+    this.#releases.push(world.clock.now);
     referee.progress.move(this.#claim, 'gone');
     return tenure;
   }
@@ -222,11 +223,11 @@ export class Turn {
     const client = this.#client;
     const [hold] = holds;
     if (!hold || world.theme.crowd || !world.chance(chance)) return undefined;
-    const ownsNode = client.expiries === this.#expiriesAtGrant && !referee.tenures.wasTaken(hold);
+    const ownsNode = client.expiries === this.#expiriesAtGrant && referee.tenures.takenAt(hold) === undefined;
     const grants = this.#grants;
     const call =
       client.mayCommit && world.chance(0.75)
-        ? writeOnGrant(this.#user, grant, holds, () => this.#releases >= grants)
+        ? writeOnGrant(this.#user, grant, holds, () => this.#releases[grants - 1] ?? Infinity)
         : writePlainly(this.#user, ownsNode ? hold.session : undefined);
     client.unawaited.push(call);
     return world.chance(0.5) ? call : undefined;

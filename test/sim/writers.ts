@@ -42,17 +42,18 @@ export function commitOrUpdate(caller: Caller): Promise<unknown> {
   return send(caller, zk, write, () => false);
 }
 
-/** `isReleased` tells whether the holder has called `release`, and `holds` are its own or those that it is nested in. */
+/** `releasedAt` is Infinity until the holder calls `release`. `holds` are its own, or those that it is nested in. */
 export function writeOnGrant(
   caller: Caller,
   grant: Grant,
   holds: readonly Hold[],
-  isReleased: () => boolean,
+  releasedAt: () => number,
 ): Promise<unknown> {
   const { zk, who, client, stage } = caller;
   const { world, referee } = stage;
   const session = holds[0]?.session;
-  const write = referee.writes.track({ who, client, isCommit: true, fence: holds, session });
+  const write = referee.writes.track({ who, client, isCommit: true, fence: holds, session, releasedAt });
+  const isReleased = (): boolean => releasedAt() < Infinity;
   const wasReleased = isReleased();
   if (wasReleased) referee.writes.refused(write, 'been called after the release');
   return send(caller, grant, write, (code, isUpdate) => {

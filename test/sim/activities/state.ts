@@ -39,7 +39,7 @@ export const COUNTER: Activity = {
       if (!add) return world.fail('counter', `it went from ${values.at(-1)} to ${sum}, which nobody asked for`);
       values.push(sum);
       add.sum = sum;
-      referee.writes.applied(add.write, write.session);
+      referee.writes.applied(add.write, write);
     });
 
     const addOnce = async (caller: Caller): Promise<void> => {

@@ -68,6 +68,23 @@ export const LOSS_ERRANDS: Record<string, Errand> = {
     }
   },
 
+  /** A lease that has lapsed is proven again, but its grant stays lost, and its node serves no other turn. */
+  async 'lapsed-lease'(kit) {
+    const { zk, client } = kit;
+    client.mayReconnect = true;
+    for (const lock of [new baton.Lock(zk, '/e/a', { linger: true }), new baton.OwnerLock(zk, '/e/o', { taskId: 1 })]) {
+      const grant = await lock.acquire();
+      await kit.pause(T / 2);
+      client.machine.loop.pause(0.7 * T);
+      await kit.pause(1.6 * T);
+      assert.equal(grant.held, false);
+      if (lock instanceof baton.OwnerLock && kit.node(grant.path))
+        await assert.rejects(lock.acquire(), { code: 'LOCK_LOST' });
+      await grant.release();
+      assert.ok((await lock.withLock(({ token }) => token)) > grant.token);
+    }
+  },
+
   /** A refused commit may be the first news of a loss, and the grant then says the same. */
   async 'refused-commit'(kit) {
     await kit.zk.commit([{ op: 'create', path: '/first' }]);

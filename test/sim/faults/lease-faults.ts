@@ -79,7 +79,7 @@ export const LEASE_FAULTS: Record<string, Fault> = {
       const { clock, ensemble } = world;
       const { route } = victim.machine;
       const isWorstCase = world.mayCountTwoHops && !victim.options.tickTimeMs;
-      const durationMs = (isWorstCase ? 0.2 : 0.42) * T * Math.sqrt(world.random.next());
+      const durationMs = (isWorstCase ? 0.24 : 0.42) * T * Math.sqrt(world.random.next());
       const startMs = QUIET_MS + world.between(0, 1.2) * T;
       askLater(scene, victim, QUIET_MS - 100, { workMs: startMs + T });
       const kind = world.random.pick(['silence', 'refusal', 'election']);

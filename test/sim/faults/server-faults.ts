@@ -97,6 +97,20 @@ export const SERVER_FAULTS: Record<string, Fault> = {
     },
   },
 
+  /** A write is ordered but not yet on disk when its client is cut off, and so is not visible where it resumes. */
+  'logs-stalled': {
+    disturbs: 'all',
+    takesFrame: 'toServer',
+    strike({ world, victim }) {
+      const { ensemble, clock } = world;
+      const { socket, latencyMs } = victim.machine.route;
+      const durationMs = world.between(50, 0.15 * T);
+      ensemble.logsStalledUntil = Math.max(ensemble.logsStalledUntil, clock.now + durationMs);
+      clock.after(world.between(0, 2 * latencyMs), () => socket?.cut());
+      return durationMs;
+    },
+  },
+
   'server-killed': {
     disturbs: 'all',
     weight: 3,

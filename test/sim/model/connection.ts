@@ -51,6 +51,7 @@ export class ServerConnection {
   readonly #server: Server;
   readonly peer: Peer;
   readonly #queue: Pending[] = [];
+  #openedAt = 0;
   #phase: 'new' | 'greeting' | 'open' | 'closed' = 'new';
 
   constructor(server: Server, peer: Peer) {
@@ -97,6 +98,7 @@ export class ServerConnection {
   #welcome(session: Session | undefined): void {
     if (this.#phase === 'closed') return;
     this.#phase = 'open';
+    this.#openedAt = this.#server.cluster.clock.now;
     this.#note?.(session ? `session ${session.id} is open` : 'the session has expired');
     writer.beginFrame();
     connectResponse.write(writer, {
@@ -133,7 +135,9 @@ export class ServerConnection {
     else if (operation !== ping && operation !== closeSession && this.throttles.shift()) done(Err.THROTTLED);
     else if (operation === sync) server.sync(() => done(request));
     else if (operation.isWrite || operation === closeSession) {
-      server.submit({ session, opcode, request, isOutside: false }, ({ err, response }) => done(err || response));
+      server.submit({ session, opcode, request, isOutside: false, openedAt: this.#openedAt }, ({ err, response }) =>
+        done(err || response),
+      );
     } else {
       pending.state = 'read';
       this.#answer();

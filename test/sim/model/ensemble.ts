@@ -12,6 +12,7 @@ export class Ensemble implements Cluster {
   readonly random: Random;
   readonly config: Config;
   readonly servers: Server[] = [];
+  logsStalledUntil = 0;
   onContainer: Cluster['onContainer'];
   /** All that is committed, which no server may know yet. */
   truth = new Tree();

@@ -73,15 +73,18 @@ export class Leader {
     for (const link of server.downlinks) {
       link.send('down', () => {
         link.child.log.push(entry);
-        link.send('up', () => {
-          link.acknowledged = length;
-          this.commit();
-        });
+        const acknowledge = (): void =>
+          link.send('up', () => {
+            link.acknowledged = Math.max(link.acknowledged, length);
+            this.commit();
+          });
+        if (clock.now < server.cluster.logsStalledUntil) clock.at(server.cluster.logsStalledUntil, acknowledge);
+        else acknowledge();
       });
     }
     if (config.voters > 1) this.#logged = length;
     else {
-      clock.after(config.peerLatencyMs, () => {
+      clock.at(Math.max(clock.now + config.peerLatencyMs, server.cluster.logsStalledUntil), () => {
         this.#logged = length;
         this.commit();
       });

@@ -35,6 +35,8 @@ export interface Cluster {
   readonly config: Config;
   /** How the servers meet a request for a container, if they have none. */
   readonly onContainer: 'refuse' | 'hang up' | undefined;
+  /** Until then no write reaches a disk, though all other traffic flows. */
+  readonly logsStalledUntil: number;
   newSession(name: string, askedTimeoutMs: number): Session;
   find(id: bigint): Session | undefined;
   /** A server is about to apply the entry at this index of the log. */

@@ -49,6 +49,8 @@ export interface Write {
   readonly request: unknown;
   /** Not from a client under test. No ACL stops it. */
   readonly isOutside: boolean;
+  /** When the connection that brought it was opened. */
+  readonly openedAt?: number;
   /** The leader ends the session by itself. */
   readonly isExpiry?: boolean;
 }

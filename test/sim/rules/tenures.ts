@@ -56,7 +56,7 @@ export class Tenures {
   readonly #places = new Map<string, Omit<Arrival, 'isForfeit'>[]>();
   /** The nodes that a session's own request has deleted, and those that were taken from it. */
   readonly #givenUp = new Set<string>();
-  readonly #taken: { path: string; token: bigint; session: Session | null; wasBehind: boolean }[] = [];
+  readonly #taken: { path: string; token: bigint; session: Session | null; at: number; wasBehind: boolean }[] = [];
   /** The grants, lost ones too, whose callers have not released them. */
   readonly unreleased = new Set<Unreleased>();
   /** The callers that may take a node over from another session, each as its client's name and its identity. */
@@ -149,9 +149,9 @@ export class Tenures {
     }
   }
 
-  /** By someone else. */
-  wasTaken({ path, token }: Hold): boolean {
-    return this.#taken.some((node) => node.path === path && node.token === token);
+  /** When someone else deleted its node, if anyone did. */
+  takenAt({ path, token }: Hold): number | undefined {
+    return this.#taken.find((node) => node.path === path && node.token === token)?.at;
   }
 
   killed(client: Client): void {
@@ -200,7 +200,7 @@ export class Tenures {
       world.fail('trespass', `${write.session.name} deleted ${path}, which is a node of ${node.owner?.name}`);
     } else if (write.isOutside || isCrossing) {
       const at = world.clock.now;
-      this.#taken.push({ path, token, session: node.owner, wasBehind: this.#hasRivalAhead(path, node) });
+      this.#taken.push({ path, token, session: node.owner, at, wasBehind: this.#hasRivalAhead(path, node) });
       const isSlow = world.hasStruck('throttled') || world.theme.crowd !== undefined;
       world.clock.after(isSlow ? T / 8 : NEWS_MS, () => this.#checkTold(path, token, world.clock.now - at));
       if (write.session !== node.owner || write.opcode === closeSession.opcode) {

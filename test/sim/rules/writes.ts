@@ -1,10 +1,12 @@
 // What became of each write that a caller made. Its data is its name, so the committed log shows when it was applied.
 import type { Hold } from '../../soak/history.js';
-import { type Change, EventType, type Outcome, type Session, type Transaction } from '../model/tree.js';
+import { type Change, EventType, type Outcome, type Transaction, type Write } from '../model/tree.js';
 import { RECEIPTS } from '../roots.js';
 import { type Client, codeOf, type World } from '../world.js';
 import type { Tenures } from './tenures.js';
 
+/** The most that a healthy server is behind the leader. */
+const LAG_MS = 5;
 const PREFIX = 'write ';
 /** These say of a plain write that it was not run. */
 const REFUSALS = ['CONNECT_FAILED', 'THROTTLED', 'SESSION_EXPIRED'];
@@ -19,6 +21,8 @@ export interface Intent {
   readonly session?: bigint | undefined;
   /** The holds of the grant on which it is made. */
   readonly fence?: readonly Hold[] | undefined;
+  /** When that grant's `release` was called, or Infinity. */
+  readonly releasedAt?: () => number;
 }
 
 export interface Tracked extends Intent {
@@ -26,6 +30,7 @@ export interface Tracked extends Intent {
   readonly order: number;
   /** How many expiries its client had heard of at the call. */
   readonly expiries: number;
+  readonly calledAt: number;
   isApplied: boolean;
   refusal?: string;
   /** For an update: what its `change` was last shown. */
@@ -54,7 +59,14 @@ export class Writes {
   /** Before the call, which must write the returned `data`, or have `applied` called for it. */
   track(intent: Intent): Tracked {
     const order = this.#byData.size;
-    const write = { ...intent, data: `${PREFIX}${order}`, order, expiries: intent.client.expiries, isApplied: false };
+    const write = {
+      ...intent,
+      data: `${PREFIX}${order}`,
+      order,
+      expiries: intent.client.expiries,
+      calledAt: this.#world.clock.now,
+      isApplied: false,
+    };
     this.#byData.set(write.data, write);
     this.#world.clock.note?.(intent.who, `calls ${write.data}${intent.isCommit ? ', a commit' : ''}`);
     return write;
@@ -85,23 +97,24 @@ export class Writes {
     if (write.isApplied) this.#fail('refused', write, `was applied, and then ${how}`);
   }
 
-  applied(write: Tracked, session: Session): void {
+  applied(write: Tracked, { session, openedAt = 0 }: Write): void {
     if (write.isApplied) this.#fail('once', write, 'was applied twice');
     if (write.refusal) this.#fail('refused', write, `was applied, though it had ${write.refusal}`);
     if (session.id !== (write.session ?? session.id)) this.#fail('bound', write, 'was applied in a later session');
+    if (openedAt > (write.releasedAt?.() ?? Infinity)) this.#fail('fenced', write, 'was sent again after its release');
     write.isApplied = true;
     for (const hold of write.fence ?? []) this.#checkFence(write, hold);
     if (!write.isCommit) this.#checkOrder(write);
   }
 
-  #committed({ write: { session, isOutside } }: Transaction, { changes }: Outcome): void {
+  #committed({ write: request }: Transaction, { changes }: Outcome): void {
     for (const change of changes) {
       const { type, node, path } = change;
-      if (isOutside && path.includes(RECEIPTS)) this.#robbed.add(node.owner?.name);
+      if (request.isOutside && path.includes(RECEIPTS)) this.#robbed.add(node.owner?.name);
       if (type === EventType.DELETED || !node.data || node.data.length > 16) continue;
       const write = this.#byData.get(node.data.toString());
       if (!write) continue;
-      this.applied(write, session);
+      this.applied(write, request);
       if (write.saw !== undefined) this.#checkUpdate(write, change);
     }
   }
@@ -116,7 +129,10 @@ export class Writes {
     const world = this.#world;
     const { path, token, lock } = hold;
     // The documented gap: a keyed name is taken away and comes round again between the confirmation and the attempt.
-    if (/\/k(_b)?_\d{10}$/.test(path) && this.#tenures.wasTaken(hold) && world.ensemble.truth.nodes.has(path)) return;
+    const mayHaveLagged = world.ensemble.servers.some(({ heldUntil }) => heldUntil.down + heldUntil.all > 0);
+    const takenAt = this.#tenures.takenAt(hold) ?? Number.NaN;
+    const isInGap = takenAt > (mayHaveLagged ? 0 : write.calledAt - LAG_MS) && world.ensemble.truth.nodes.has(path);
+    if (isInGap && /\/k(_b)?_\d{10}$/.test(path)) return;
     if (world.ensemble.truth.nodes.get(path)?.stat.czxid !== token) this.#fail('fenced', write, `outlived ${path}`);
     const last = this.#writers.get(lock);
     if (!last || last.from <= hold.from) this.#writers.set(lock, hold);

@@ -56,6 +56,7 @@ export class Removal {
   /** The server has refused its delete, so it blocks this client as it blocks everyone. */
   wasRefused = false;
   readonly #link: Link;
+  readonly #sessionId: bigint;
   readonly #ended: (removal: Removal) => void;
   #step: Step = OFFLINE;
   #deletePriority: Priority;
@@ -64,6 +65,7 @@ export class Removal {
 
   constructor(link: Link, node: Unwanted, ended: (removal: Removal) => void) {
     this.#link = link;
+    this.#sessionId = link.sessionId;
     this.node = node;
     this.#ended = ended;
     this.#deletePriority = node.priority;
@@ -89,9 +91,13 @@ export class Removal {
     else this.#delete([{ path, version: ANY_VERSION }]);
   }
 
-  /** Another observer of the link may have heard first, and started this on the new connection. */
+  /**
+   * The link's observers hear one by one. So another may have started this on the new connection already, or have given
+   * the node up on hearing of an expiry that the remover had heard of before.
+   */
   connected(): void {
-    if (this.#step === OFFLINE) this.#resume();
+    if (this.#sessionId !== this.#link.sessionId) this.end();
+    else if (this.#step === OFFLINE) this.#resume();
   }
 
   disconnected(): void {

@@ -83,9 +83,13 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is ZooKeep
   return error instanceof ZooKeeperError && codes.includes(error.code);
 }
 
-/** For `.catch()`: turns the named failure into null, and passes on any other. */
-export function nullIf(code: ErrorCode): (error: unknown) => null {
+/**
+ * For `.catch()`: turns the named failure into null, and passes on any other. It needs the call's signal, whose reason
+ * may be another call's failure with the same code.
+ */
+export function nullIf(code: ErrorCode, signal?: AbortSignal): (error: unknown) => null {
   return (error) => {
+    signal?.throwIfAborted();
     if (hasCode(error, code)) return null;
     throw error;
   };

@@ -33,6 +33,7 @@ export class Barrier {
       try {
         return await this.#zk.commit([{ op: 'create', path, acl }], options);
       } catch (error) {
+        options?.signal?.throwIfAborted();
         if (!hasCode(error, 'NODE_EXISTS', 'NO_NODE') || error.path !== path) throw error;
         if (error.code === 'NODE_EXISTS') return;
       }
@@ -46,6 +47,7 @@ export class Barrier {
     try {
       await this.#zk.commit([{ op: 'delete', path: this.#path }], options);
     } catch (error) {
+      options?.signal?.throwIfAborted();
       if (!hasCode(error, 'NO_NODE') || error.path !== this.#path) throw error;
     }
   }

@@ -55,7 +55,7 @@ export async function readContender(
   path: string,
   signal: AbortSignal | undefined,
 ): Promise<Contender | null> {
-  const node = await zk.getData(path, { signal }).catch(nullIf('NO_NODE'));
+  const node = await zk.getData(path, { signal }).catch(nullIf('NO_NODE', signal));
   if (!node) return null;
   const { czxid, ephemeralOwner, ctime } = node.stat;
   return {
@@ -73,7 +73,7 @@ export async function readContenders(
   key: string | undefined,
   signal: AbortSignal | undefined,
 ): Promise<Contender[]> {
-  const children = (await zk.getChildren(directory, { signal }).catch(nullIf('NO_NODE'))) ?? [];
+  const children = (await zk.getChildren(directory, { signal }).catch(nullIf('NO_NODE', signal))) ?? [];
   const reads = inQueueOrder(children, key).map((name) => readContender(zk, childOf(directory, name), signal));
   return (await Promise.all(reads)).filter((contender) => contender !== null);
 }

@@ -69,7 +69,7 @@ export class Counter {
   /** The value as this client's server has it. Like any read, it may lag behind another client's `add`. */
   async get(options?: CallOptions): Promise<bigint> {
     checkOptions(options, ['signal']);
-    return this.#valueOf(await this.#zk.getData(this.#path, options).catch(nullIf('NO_NODE')));
+    return this.#valueOf(await this.#zk.getData(this.#path, options).catch(nullIf('NO_NODE', options?.signal)));
   }
 
   #valueOf(node: NodeData | null): bigint {

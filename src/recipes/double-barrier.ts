@@ -185,7 +185,7 @@ export class DoubleBarrier {
   /** Watches the first of these members that is inside, and says whether there is one. */
   async #watchOneInside(names: string[], openedAt: bigint, options: ReadOptions): Promise<boolean> {
     for (const name of names) {
-      const node = await this.#zk.getData(childOf(this.#path, name), options).catch(nullIf('NO_NODE'));
+      const node = await this.#zk.getData(childOf(this.#path, name), options).catch(nullIf('NO_NODE', options.signal));
       if (node && node.stat.czxid <= openedAt) return true;
     }
     return false;
@@ -202,6 +202,7 @@ export class DoubleBarrier {
     try {
       await this.#zk.multi(operations, { signal });
     } catch (error) {
+      signal?.throwIfAborted();
       if (!hasCode(error, 'BAD_VERSION', 'NO_NODE', 'NODE_EXISTS')) throw error;
     }
   }
@@ -209,8 +210,8 @@ export class DoubleBarrier {
   /** The reads are answered in order, so the directory's version is no newer than the `ready` that it guards. */
   async #look(options: ReadOptions): Promise<View> {
     const [children, directory, ready] = await Promise.all([
-      this.#zk.getChildren(this.#path, { signal: options.signal }).catch(nullIf('NO_NODE')),
-      this.#zk.getData(this.#path, options).catch(nullIf('NO_NODE')),
+      this.#zk.getChildren(this.#path, { signal: options.signal }).catch(nullIf('NO_NODE', options.signal)),
+      this.#zk.getData(this.#path, options).catch(nullIf('NO_NODE', options.signal)),
       this.#zk.exists(this.#ready, options),
     ]);
     return {

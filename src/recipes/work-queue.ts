@@ -148,7 +148,7 @@ export class WorkQueue {
 
   async #listFree(options: ReadOptions): Promise<string[]> {
     const list = (path: string): Promise<string[] | null> =>
-      this.#zk.getChildren(path, options).catch(nullIf('NO_NODE'));
+      this.#zk.getChildren(path, options).catch(nullIf('NO_NODE', options.signal));
     for (;;) {
       const [entries, claims] = await Promise.all([list(this.#entries), list(this.#taken)]);
       if (entries && claims) {
@@ -172,7 +172,7 @@ export class WorkQueue {
     let item: WorkItem | null = null;
     try {
       // Only a read under the claim shows that the last taker did not finish the item.
-      const entry = await zk.getData(path, { signal }).catch(nullIf('NO_NODE'));
+      const entry = await zk.getData(path, { signal }).catch(nullIf('NO_NODE', signal));
       if (entry && grant.held) item = itemOf(path, entry.data, grant);
       return item;
     } finally {

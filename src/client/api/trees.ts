@@ -1,4 +1,5 @@
 // Operations on many nodes, by their server paths. None is atomic, so each allows for what others change meanwhile.
+// An abort's reason may be another call's failure, so the signal is asked before an error's code is believed.
 import { create2, createContainer, exists, getChildren, remove } from '../../protocol/operations.js';
 import { type Acl, ANY_VERSION, CreateMode, OPEN_ACL } from '../../protocol/records.js';
 import { hasCode, nullIf, rejectionWith, toError } from '../errors.js';
@@ -24,11 +25,16 @@ export async function repeatIfLost<Result>(request: () => Promise<Result>): Prom
 }
 
 /** Runs `create`, and `makeParent` whenever that finds the parent missing. */
-async function inParent<Result>(create: () => Promise<Result>, makeParent: () => Promise<void>): Promise<Result> {
+async function inParent<Result>(
+  scope: Scope,
+  create: () => Promise<Result>,
+  makeParent: () => Promise<void>,
+): Promise<Result> {
   for (;;) {
     try {
       return await create();
     } catch (error) {
+      scope.signal?.throwIfAborted();
       if (!hasCode(error, 'NO_NODE')) throw error;
     }
     await makeParent();
@@ -52,10 +58,12 @@ export async function makePath(session: Session, path: string, kind: Directories
   const create = (): Promise<unknown> => invoke(session, op, { path, data: null, acl: kind.acl, flags }, here);
   try {
     await inParent(
+      scope,
       () => repeatIfLost(create),
       () => makePath(session, parentOf(path), kind, scope),
     );
   } catch (error) {
+    scope.signal?.throwIfAborted();
     // The server looks at the parent's ACL before it looks for the node.
     if (!hasCode(error, 'NODE_EXISTS') && !(hasCode(error, 'NO_AUTH') && (await isThere(session, path, here)))) {
       throw error;
@@ -81,7 +89,7 @@ export function withParents<Result>(
   scope: Scope,
   create: () => Promise<Result>,
 ): Promise<Result> {
-  return inParent(create, () => makePath(session, parentOf(path), { acl }, scope));
+  return inParent(scope, create, () => makePath(session, parentOf(path), { acl }, scope));
 }
 
 /** Only a node that exists has an ACL to refuse the question. */
@@ -90,6 +98,7 @@ export async function isThere(session: Session, path: string, scope: Scope): Pro
     await repeatIfLost(() => invoke(session, exists, { path, watch: false }, scope));
     return true;
   } catch (error) {
+    scope.signal?.throwIfAborted();
     if (!hasCode(error, 'NO_NODE', 'NO_AUTH')) throw error;
     return error.code === 'NO_AUTH';
   }
@@ -116,6 +125,7 @@ async function deleteBranch(felling: Felling, path: string, version: number): Pr
       await invoke(session, remove, { path, version }, here);
       return;
     } catch (error) {
+      scope.signal?.throwIfAborted();
       if (passes > 0 && hasCode(error, 'NO_NODE')) return;
       if (!hasCode(error, 'NOT_EMPTY')) throw error;
     }
@@ -123,7 +133,9 @@ async function deleteBranch(felling: Felling, path: string, version: number): Pr
       const reason = `its children were deleted ${passes} times, and someone keeps making more; stop them first`;
       throw toError({ code: 'NOT_EMPTY', reason }, 'delete', here.path);
     }
-    const listing = await invoke(session, getChildren, { path, watch: false }, here).catch(nullIf('NO_NODE'));
+    const listing = await invoke(session, getChildren, { path, watch: false }, here).catch(
+      nullIf('NO_NODE', scope.signal),
+    );
     await deleteChildren(felling, path, listing?.children ?? []);
   }
 }
@@ -139,7 +151,7 @@ async function deleteChildren(felling: Felling, path: string, names: string[]): 
         felling.spareWorkers--;
         hired.push(work().finally(() => felling.spareWorkers++));
       }
-      await branch.catch((error: unknown) => hasCode(error, 'NO_NODE') || failures.push(error));
+      await branch.catch(nullIf('NO_NODE', felling.scope.signal)).catch((error: unknown) => failures.push(error));
     }
   };
   await work();

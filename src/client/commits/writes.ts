@@ -142,7 +142,9 @@ export class Writes {
   }
 
   #read(path: string, scope: Scope): Promise<NodeData | null> {
-    return repeatIfLost(() => invoke(this.#session, getData, { path, watch: false }, scope)).catch(nullIf('NO_NODE'));
+    return repeatIfLost(() => invoke(this.#session, getData, { path, watch: false }, scope)).catch(
+      nullIf('NO_NODE', scope.signal),
+    );
   }
 
   /** The missing parents are made in the same commit, so an update that is refused leaves nothing behind. */

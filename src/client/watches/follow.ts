@@ -69,7 +69,7 @@ export async function readOrAwait<Value>(
   read: () => Promise<Value>,
 ): Promise<Value | null> {
   for (;;) {
-    const value = await read().catch(nullIf('NO_NODE'));
+    const value = await read().catch(nullIf('NO_NODE', options.signal));
     if (value !== null || (await zk.exists(path, options)) === null) return value;
   }
 }

@@ -60,7 +60,7 @@ export function followTeams(zk: ZooKeeper, directory: string, signal: AbortSigna
   }
 
   async function learn(name: string): Promise<void> {
-    const node = await zk.getData(childOf(directory, name), { signal }).catch(nullIf('NO_NODE'));
+    const node = await zk.getData(childOf(directory, name), { signal }).catch(nullIf('NO_NODE', signal));
     if (node) known.set(name, node.stat.ephemeralOwner === 0n ? null : namingIn(node.data, known.values()));
   }
 

@@ -64,6 +64,20 @@ describe('an ensemble with local sessions, eager ACL checks, SHA-256 digests and
     expect(proxy.connectionCount).toBe(1);
   });
 
+  test('so is the refusal of an ACL that is not valid', async () => {
+    const { zk, proxy } = await clientOf('follower');
+    const acl = [{ perms: Permission.ALL, scheme: 'auth', id: '' }];
+    const { path } = await zk.create(freshPath());
+    const calls = Array.from({ length: 100 }, (_, index) =>
+      index % 2 ? zk.create(freshPath(), null, { acl }) : zk.setData(path, 'x'),
+    );
+    const codes = (await Promise.allSettled(calls)).map((each) => ('reason' in each ? each.reason.code : 'done'));
+    expect(codes).toEqual(calls.map((_, index) => (index % 2 ? 'INVALID_ACL' : 'done')));
+    const xids = proxy.frames.filter(({ request, xid }) => request && xid > 0).map(({ xid }) => xid);
+    expect(xids).not.toEqual(xids.toSorted((a, b) => a - b));
+    expect(proxy.connectionCount).toBe(1);
+  });
+
   test("a digest id works when it is made with the servers' digestAlg", async () => {
     const { zk } = await clientOf('follower', { auth: [{ scheme: 'digest', credentials: 'ada:secret' }] });
     const readBack = async (id) => {

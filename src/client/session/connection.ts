@@ -34,7 +34,8 @@ const FLUSH_BYTES = 32 * 1024;
 /** More than an event has besides its path. */
 const HEADER_BYTES = 64;
 const UNIMPLEMENTED = -6;
-const NO_AUTH = -102;
+/** NO_AUTH and INVALID_ACL. */
+const EAGER_REFUSALS = [-102, -114];
 /** So much more of an unfinished frame shows that the server is sending it. Replies to pings do not add up to this. */
 const PROGRESS_BYTES = 512;
 /** A frame that stays unfinished is examined after this many ticks, and again after as many more. */
@@ -65,8 +66,8 @@ export class Connection {
   readonly #maxResponseBytes: number;
   readonly #maxEventBytes: number;
   readonly #inFlight = new Fifo<Call>();
-  /** Writes in flight whose NO_AUTH has come already. The listener hears of each in its turn. */
-  readonly #refusedEarly = new Set<Call>();
+  /** Writes in flight whose refusal has come already, with its number. The listener hears of each in its turn. */
+  readonly #refusedEarly = new Map<Call, number>();
   /** Of the frame that is arriving: its length when it last counted as progress, and the ticks that it has lasted. */
   #progressBytes = 0;
   #frameTicks = 0;
@@ -302,10 +303,12 @@ export class Connection {
     this.window.answered(call, replyBytes, this.readAt);
     this.answeredAt = this.readAt;
     this.listener.reply(call, failure, response, zxid);
-    while (this.#refusedEarly.size > 0 && this.#refusedEarly.delete(this.#inFlight.peek() as Call)) {
+    while (this.#refusedEarly.size > 0 && this.#refusedEarly.has(this.#inFlight.peek() as Call)) {
       const refused = this.#inFlight.shift() as Call;
+      const err = this.#refusedEarly.get(refused) as number;
+      this.#refusedEarly.delete(refused);
       this.window.answered(refused, 0, this.readAt);
-      this.listener.reply(refused, serverError(NO_AUTH), undefined, 0n);
+      this.listener.reply(refused, serverError(err), undefined, 0n);
     }
   }
 
@@ -315,8 +318,8 @@ export class Connection {
    */
   #onReplyOutOfTurn(xid: number, err: number): void {
     const refused = this.#inFlight.find((call) => call.xid === xid);
-    if (refused?.op.isWrite && err === NO_AUTH) {
-      this.#refusedEarly.add(refused);
+    if (refused?.op.isWrite && EAGER_REFUSALS.includes(err)) {
+      this.#refusedEarly.set(refused, err);
       return;
     }
     if (!refused || err !== UNIMPLEMENTED) {

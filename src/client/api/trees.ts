@@ -43,6 +43,7 @@ async function inParent<Result>(
 
 interface Directories {
   readonly acl: readonly Acl[];
+  /** The node alone. Its ancestors may come to hold a user's data, which a sweep would take with them. */
   readonly isContainer?: boolean;
   /** Otherwise a missing chroot is an error, since it may be mistyped. */
   readonly mayMakeChroot?: boolean;
@@ -60,7 +61,7 @@ export async function makePath(session: Session, path: string, kind: Directories
     await inParent(
       scope,
       () => repeatIfLost(create),
-      () => makePath(session, parentOf(path), kind, scope),
+      () => makePath(session, parentOf(path), { ...kind, isContainer: false }, scope),
     );
   } catch (error) {
     scope.signal?.throwIfAborted();

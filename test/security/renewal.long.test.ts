@@ -1,4 +1,5 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { makeCertificates } from '../../rig/certificates.js';
 import { Op } from '../../rig/proxy.js';
@@ -73,6 +74,13 @@ test.for([
   expect([await identities(zk, 'digest'), proxy.connectionCount]).toEqual([['ann'], 1]);
   expect(rounds).toMatchObject([{ reason: expect.stringContaining(reason) }]);
   if (how === 'throws') expect(rounds[0].cause).toBe(sealed);
+});
+
+test('a function has no less time because there are many servers', async () => {
+  const proxies = await Promise.all(Array.from({ length: 5 }, () => proxyFor(rig.server.port)));
+  const auth = () => sleep(1200, [{ scheme: 'digest', credentials: 'ann:hers' }]);
+  const zk = await connectFor(proxies.map(({ address }) => address).join(), { auth, sessionTimeoutMs: 5000 });
+  expect(await identities(zk, 'digest')).toEqual(['ann']);
 });
 
 test.for(['tls', 'sasl'])('a %s function that returns nothing never means to go without', async (name) => {

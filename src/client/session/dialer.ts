@@ -143,7 +143,8 @@ export class Dialer {
         finish({ kind: settings.functions.tls ? 'failed' : 'refused', failure });
       }
     };
-    this.#allowTime(order, (ms) => finish(failed(`the credentials were not ready within ${ms} ms`)));
+    // The next address would wait for the same function, so this stage does not share the round's time.
+    this.#allowTime(order, (ms) => finish(failed(`the credentials were not ready within ${ms} ms`)), 1);
     this.#prepare(endpoint).then(connect, (error: Error) => finish(failed(error.message, error.cause)));
   }
 
@@ -156,8 +157,12 @@ export class Dialer {
    * Each stage of an attempt gets its address's share of a round. But it leaves time for more attempts: a balancer has one
    * address, and the next try may reach another server. Both the share and the least time grow after a failed round.
    */
-  #allowTime({ rounds, roundMs, leftMs }: Order, expired: (timeoutMs: number) => void): void {
-    const shareMs = Math.max(roundMs / this.rota.addressCount, 500) * Math.min(2 ** rounds, 2);
+  #allowTime(
+    { rounds, roundMs, leftMs }: Order,
+    expired: (timeoutMs: number) => void,
+    shares = this.rota.addressCount,
+  ): void {
+    const shareMs = Math.max(roundMs / shares, 500) * Math.min(2 ** rounds, 2);
     const leastMs = Math.max(LEAST_MS, 2 * this.#usualMs) * 2 ** rounds;
     const timeoutMs = Math.min(shareMs, Math.max(leftMs() / 3, leastMs));
     this.#timer?.cancel();

@@ -186,11 +186,12 @@ has timeOut 0. Its ephemeral nodes and watches are gone, and all it can do is op
   };
 }
 
-async function fencedWrite({ a, recorder }: Stage): Promise<ClientScene> {
+async function fencedWrite({ a, proxy, recorder }: Stage): Promise<ClientScene> {
   // A session's first commit also makes its receipt, which would be most of the scene.
   await a.commit([{ op: 'setData', path: '/tour', data: 'started' }]);
   recorder.take();
-  const grant = await new Lock(a, '/report', { identity: 'A' }).acquire();
+  const ownWatch = proxy.nextFrame((f) => f.direction === 'toClient' && f.opcode === Op.getData);
+  const [grant] = await Promise.all([new Lock(a, '/report', { identity: 'A' }).acquire(), ownWatch]);
   await grant.commit([{ op: 'setData', path: '/tour', data: 'done' }]);
   await grant.release();
   return {

@@ -110,7 +110,7 @@ async function leaseRunsOut(stage: Stage): Promise<Scene> {
   held.signal.addEventListener('abort', () => recorder.timeline.note('A', 'lease runs out: LOCK_LOST'));
   const { granted } = await queueB(stage, '/leased');
   const start = recorder.now;
-  await recorder.sees('a proof', start, ({ name, to }) => name === 'multi' && to === 'A');
+  await recorder.sees('a proof', start, ({ name, to }) => name === 'multi' && to === 'A', 2);
   isolate(stage);
   const grant = await granted;
   const scene = cut(stage, start, concernsA(stage), {

@@ -44,8 +44,8 @@ test('each frame is a line with its time, connection, direction, fields and late
   expect(code).toBe(0);
   expect(stderr).toContain(`cannot reach ${dead.address}`);
   expect(stdout).toMatch(/^(\d\d:\d\d:\d\d\.\d{3}Z #1 [<>-] [ -~]+\n)+$/);
-  expect(stdout).toContain(`> exists xid=1 path="${path}" watch=true\n`);
-  expect(stdout).toMatch(/< exists \d+\.\d\dms xid=1 zxid=0x\w+ err=-101\(NO_NODE\)\n/);
+  expect(stdout).toContain(`> exists xid=2 path="${path}" watch=true\n`);
+  expect(stdout).toMatch(/< exists \d+\.\d\dms xid=2 zxid=0x\w+ err=-101\(NO_NODE\)\n/);
   expect(stdout).toContain(
     'data="a\\u001b[2J\\u009b\\u202e" acl[1] perms=31 scheme="world" id="anyone" flags=1(EPHEMERAL)',
   );

@@ -287,7 +287,9 @@ export class Turn {
   #checkRequeueTold(): void {
     const { world, referee } = this.#stage;
     const { heard } = this.#story ?? {};
-    const isUnsure = this.#client.machine.route.hasLostCreate || world.hasStruck('reply-malformed');
+    // Cut off while its directories are being made, a MultiLock may make a node that it does not keep.
+    const isInterrupted = this.#entry.rejoinsAfterLoss && !this.#user.isUndisturbed;
+    const isUnsure = isInterrupted || this.#client.machine.route.hasLostCreate || world.hasStruck('reply-malformed');
     if (!heard?.wait || heard.requeue || isUnsure || this.#entry.hasNoQueue || this.#entry.linger) return;
     const directories = referee.tenures.placesOf(this.#id).map(({ path }) => parentOf(path));
     if (new Set(directories).size < directories.length && !(this.#entry.recipe instanceof Election))

@@ -195,6 +195,12 @@ export class Client {
     else if (world.isCramped) this.options.maxEphemeralBytes = 250 + random.int(250);
     else if (!world.isRoomy && world.chance(world.theme.budgeted ?? 0.1))
       this.options.maxEphemeralBytes = ROOMY_BYTES + random.int(400);
+    if (world.chance(0.05)) {
+      this.options.auth = async (): Promise<{ scheme: string; credentials: string }[]> => {
+        await this.machine.sleep(world.between(0, 15));
+        return [{ scheme: 'digest', credentials: 'user:password' }];
+      };
+    }
     if (world.chance(0.15)) this.options.connectTimeoutMs = T / 8;
     if (world.theme.hasReplyLimit || (world.chance(0.04) && !world.isCluttered && !world.isRoomy)) {
       // A long listing is over this too.

@@ -2,6 +2,7 @@ import type { Stage } from '../rules/referee.js';
 import { type Client, T } from '../world.js';
 import { COST_ERRANDS } from './costs.js';
 import { type Errand, Kit, LATENCY_MS } from './kit.js';
+import { LATE_CREATE_ERRANDS } from './late-creates.js';
 import { LOCK_ERRANDS } from './locks.js';
 import { LOSS_ERRANDS } from './losses.js';
 import { OWNER_ERRANDS } from './owners.js';
@@ -14,6 +15,7 @@ export const ERRANDS: Record<string, Errand> = {
   ...LOCK_ERRANDS,
   ...LOSS_ERRANDS,
   ...OWNER_ERRANDS,
+  ...LATE_CREATE_ERRANDS,
   ...COST_ERRANDS,
   ...SERVICE_ERRANDS,
   ...RECIPE_ERRANDS,

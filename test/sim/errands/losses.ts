@@ -1,6 +1,7 @@
 // How each kind of lock tells its callers that a place or a grant has gone.
 import assert from 'node:assert/strict';
 import * as baton from '../../../src/index.js';
+import { remove } from '../../../src/protocol/operations.js';
 import { parentOf } from '../model/tree.js';
 import { T } from '../world.js';
 import type { Errand } from './kit.js';
@@ -29,8 +30,10 @@ export const LOSS_ERRANDS: Record<string, Errand> = {
         await kit.pause();
         await kit.delete(`${directory}/${kit.children(directory).at(-1)}`);
         await kit.cutOff(T / 40);
+        const requests = kit.recordRequests();
         await kit.expire(zk);
         await kit.stillWaits(turn, T / 4);
+        assert.ok(!requests.includes(remove.opcode), 'the new session deleted a node of the old one');
         await Promise.all([holder.release(), turn]);
       });
       assert.equal(`${requeues.map(({ reason }) => reason)}`, 'deleted,expired');

@@ -25,6 +25,16 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     assert.equal(await text.add(2), -10n);
   },
 
+  /** Data may be committed to a parent of the receipts' directory, so no sweep may take that. */
+  async 'nested-receipts'(kit) {
+    await using zk = await kit.connect({ receiptsPath: '/e/state/receipts' });
+    await zk.update('/e/state', () => 'kept');
+    assert.deepEqual(
+      ['/e', '/e/state', '/e/state/receipts'].map((path) => kit.node(path)?.isContainer),
+      [false, false, true],
+    );
+  },
+
   async priorities(kit) {
     const [queue, rival] = [new WorkQueue(kit.zk, '/e/q'), new WorkQueue(kit.other, '/e/q')];
     for (const [data, priority] of [

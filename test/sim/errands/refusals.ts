@@ -133,6 +133,45 @@ export const REFUSAL_ERRANDS: Record<string, Errand> = {
     assert.deepEqual(requests, []);
   },
 
+  /** The reason of an abort may be another call's failure, and is not the server's answer to this one. */
+  async 'abort-reasons'(kit) {
+    const { zk, world, client } = kit;
+    const calls: ((path: string, options: baton.CallOptions) => Promise<unknown>)[] = [
+      (path, options) => zk.create(`${path}/a/b`, null, { ...options, parents: true }),
+      (path, options) => zk.ensure(`${path}/a/b`, options),
+      (path, options) => zk.update(`${path}/a`, () => 'data', options),
+      (path, options) => zk.delete(path, { ...options, recursive: true }),
+      (path, options) => new baton.Counter(zk, path).get(options),
+      (path, options) => new baton.Counter(zk, `${path}/n`).add(1, options),
+      (path, options) => new baton.Lock(zk, path).contenders(options),
+      (path, options) => new baton.Election(zk, path).leader(options),
+      (path, options) => new baton.Barrier(zk, `${path}/a/gate`).set(options),
+      (path, options) => new baton.Barrier(zk, `${path}/gate`).remove(options),
+      (path, options) => new baton.WorkQueue(zk, path).put('item', options),
+    ];
+    for (const [index, call] of calls.entries()) {
+      for (const code of [
+        'NO_NODE',
+        'NODE_EXISTS',
+        world.random.pick(['NOT_EMPTY', 'NO_AUTH', 'CONNECTION_LOSS'] as const),
+      ] as const) {
+        const path = `/e-${index}-${code}`;
+        const [reason, controller] = [
+          new baton.ZooKeeperError(code, 'of another call', { path }),
+          new AbortController(),
+        ];
+        await zk.create(path);
+        const timer = client.machine.setTimer(() => controller.abort(reason), world.random.pick([1, 3, 8, 14]));
+        const outcome = await call(path, { signal: controller.signal }).then(
+          () => null,
+          (error: unknown) => error,
+        );
+        timer.cancel();
+        assert.equal(outcome, controller.signal.aborted ? reason : null, `${call}: ${outcome}`);
+      }
+    }
+  },
+
   async 'closed-client'(kit) {
     const zk = await kit.connect();
     const calls = callsOn(zk);

@@ -51,6 +51,30 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'recipes/nodes/late-versions',
     ['versions?.has(at)', 'false'],
   ),
+  'granted-late-node': mutant('grants an OwnerLock a late node that is being removed', 'recipes/owner/owner-state', [
+    'if (node.czxid === czxid) return false;',
+    ';',
+  ]),
+  'granted-as-another': mutant('grants an OwnerLock the late node of another identity', 'recipes/owner/owner-state', [
+    'identity !== undefined &&',
+    'false &&',
+  ]),
+  'keeps-late-data': mutant("leaves a registration with a late node's data", 'recipes/register/node-keeper', [
+    'if (isOther) this.#stored = null;',
+    '',
+  ]),
+  'removal-outlives-session': mutant('goes on with a removal in the next session', 'recipes/nodes/removal', [
+    'this.#sessionId !== this.#link.sessionId',
+    'false',
+  ]),
+  'reason-is-answer': mutant("takes an abort's reason for the server's answer", 'client/errors', [
+    'signal?.throwIfAborted();',
+    '',
+  ]),
+  'container-parents': mutant("makes the parents of the receipts' directory as containers", 'client/api/trees', [
+    '{ ...kind, isContainer: false }',
+    'kind',
+  ]),
   'founds-in-old-directory': mutant(
     'takes itself for alone in a directory that was there before',
     'recipes/queue/entrance',
@@ -111,11 +135,6 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'return lease.allowsGrant();',
     'return true;',
   ]),
-  'linger-blocks-rival': mutant(
-    'keeps a node from a rival while its own lease allows no grant',
-    'recipes/linger/lingerer',
-    ['tenure.hasRival && !this.#link.lease.allowsGrant()', 'false'],
-  ),
   'linger-leaves-watch': mutant('leaves its watch for rivals if its node had already gone', 'recipes/linger/rivals', [
     'if (ours === 0) link.unwatch(watch);',
     '',

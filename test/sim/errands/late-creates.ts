@@ -1,0 +1,76 @@
+// A create that is applied long after it was given up, and then a second fault. The operator plays the late request.
+import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
+import { OwnerLock, register } from '../../../src/index.js';
+import { entry, multi } from '../../../src/protocol/multi.js';
+import { create, create2, getChildren2, remove } from '../../../src/protocol/operations.js';
+import { ANY_VERSION, CreateMode, OPEN_ACL } from '../../../src/protocol/records.js';
+import type { Node, Session } from '../model/tree.js';
+import type { Errand, Kit } from './kit.js';
+
+/** A client that cannot read the configuration must allow for late writes. */
+async function hideConfig(kit: Kit): Promise<void> {
+  for (const { tree } of kit.world.ensemble.servers) (tree.nodes.get('/zookeeper/config') as Node).acl = [];
+  await kit.create('/e');
+  await kit.cutOff(0);
+  await kit.pause(200);
+}
+
+/** Resolves as the first client sends such a request, which is lost with all behind it. The link is cut soon after. */
+function loseNext({ client, world }: Kit, opcode: number): Promise<void> {
+  const { route } = client.machine;
+  return new Promise((resolve) => {
+    route.onFrame = (direction, sent): void => {
+      const { socket } = route;
+      if (direction !== 'toServer' || sent !== opcode) return;
+      route.onFrame = undefined;
+      socket?.sever('toServer');
+      world.clock.after(10, () => socket?.cut());
+      world.later(0, resolve);
+    };
+  });
+}
+
+/** Makes ephemeral nodes in the first client's session, with one transaction that may first delete another. */
+function arrive({ world, zk }: Kit, nodes: Record<string, string>, replaced?: string): void {
+  const fields = { acl: OPEN_ACL, flags: CreateMode.EPHEMERAL };
+  const ops = Object.entries(nodes).map(([path, data]) =>
+    entry(create, { path: world.chroot + path, data: Buffer.from(data), ...fields }),
+  );
+  if (replaced) ops.unshift(entry(remove, { path: world.chroot + replaced, version: ANY_VERSION }));
+  world.ensemble.submit(world.ensemble.find(zk.sessionId) as Session, multi.opcode, { ops });
+}
+
+export const LATE_CREATE_ERRANDS: Record<string, Errand> = {
+  /** The next create is unanswered while the late node is being removed, and must not be granted that node. */
+  async 'late-owner'(kit) {
+    const { zk, world } = kit;
+    await hideConfig(kit);
+    const lost = loseNext(kit, multi.opcode);
+    await assert.rejects(new OwnerLock(zk, '/e/o', { owner: 'first' }).acquire({ timeoutMs: 5 }), {
+      code: 'LOCK_TIMEOUT',
+    });
+    await lost.then(() => kit.pause(200));
+    const hash = createHash('sha256').update('first').digest('hex').slice(0, 16);
+    arrive(kit, { '/e/o': 'first', [`/e/o.owner-${zk.sessionId.toString(16).padStart(16, '0')}-${hash}`]: '' });
+    await loseNext(kit, getChildren2.opcode);
+    const owner = world.random.pick(['first', 'second']);
+    await using grant = await new OwnerLock(zk, '/e/o', { owner }).acquire();
+    await kit.pause(1500);
+    assert.deepEqual(
+      [grant.held, kit.node('/e/o')?.stat.czxid, `${kit.node('/e/o')?.data}`],
+      [true, grant.token, owner],
+    );
+  },
+
+  /** The late node has the data of its time. */
+  async 'late-registration'(kit) {
+    await hideConfig(kit);
+    void loseNext(kit, create2.opcode);
+    await using me = await register(kit.zk, '/e/me', 'old');
+    await me.update('new');
+    arrive(kit, { '/e/me': 'old' }, '/e/me');
+    await kit.pause(200);
+    assert.equal(`${kit.node('/e/me')?.data}`, 'new');
+  },
+};

@@ -201,7 +201,8 @@ export class Client {
         return [{ scheme: 'digest', credentials: 'user:password' }];
       };
     }
-    if (world.chance(0.15)) this.options.connectTimeoutMs = T / 8;
+    // On a slow link that would be too short for the further round trip of a login.
+    if (world.chance(0.15) && !this.options.auth) this.options.connectTimeoutMs = T / 8;
     if (world.theme.hasReplyLimit || (world.chance(0.04) && !world.isCluttered && !world.isRoomy)) {
       // A long listing is over this too.
       this.options.maxResponseBytes = 1024;

@@ -39,7 +39,7 @@ export interface Theme {
 
 export const THEMES: Record<string, Theme> = {
   anything: { weight: 60, chains: [1, 1, 1, 2, 2, 3] },
-  errands: { weight: 30, chains: [0] },
+  errands: { weight: 34, chains: [0] },
   calm: { weight: 8, chains: [0], contests: ['linger', 'linger', 'reentrant', 'multi-lock', 'read-write-lock'] },
   'lost-writes': {
     weight: 10,

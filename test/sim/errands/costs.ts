@@ -62,6 +62,11 @@ export const COST_ERRANDS: Record<string, Errand> = {
     const requests = kit.recordRequests();
     for (const order of [8, 8, 9, 10]) await turnAt(order);
     assert.ok(writesAmong(requests) <= 8 + PROBES, `${requests}`);
+    const askedAt = kit.world.clock.now;
+    await new Lock(kit.zk, '/e/orders/11').withLock(() =>
+      assert.ok(kit.world.clock.now - askedAt < 2 * WAY_MS + commitMs(kit)),
+    );
+    assert.ok(!requests.includes(getChildren.opcode) || requests.lastIndexOf(getChildren.opcode) < 4, `${requests}`);
     for (let order = 20; order < 36; order++) await kit.create(`/e/orders/${order}`);
     for (let order = 20; order < 32; order++) await turnAt(order);
     requests.length = 0;

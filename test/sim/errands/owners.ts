@@ -83,5 +83,9 @@ export const OWNER_ERRANDS: Record<string, Errand> = {
       await kit.pause();
       assert.deepEqual(kit.children('/e'), []);
     }
+    // A marker that is left from an earlier claim does not keep the lock from its owner.
+    const marker = await lock.withLock(() => kit.children('/e').sort()[1]);
+    await kit.create(`/e/${marker}`, { owner: kit.world.ensemble.find(kit.zk.sessionId) });
+    await lock.withLock(() => {});
   },
 };

@@ -1,6 +1,7 @@
 // The recipes that stand on the public API.
 import assert from 'node:assert/strict';
 import {
+  Barrier,
   Counter,
   DoubleBarrier,
   type Grant,
@@ -9,6 +10,7 @@ import {
   WorkQueue,
   type ZooKeeper,
 } from '../../../src/index.js';
+import { getChildren } from '../../../src/protocol/operations.js';
 import { aclWithout, type Errand, STRANGER } from './kit.js';
 
 export const RECIPE_ERRANDS: Record<string, Errand> = {
@@ -141,6 +143,41 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     assert.ok(moved === starts && moved < (2 * count) / 3, `${moved} moves and ${starts} starts`);
     stop.abort();
     await Promise.all(runs);
+  },
+
+  /** Each recipe passes the server's refusal on, and does not ask for ever. */
+  async 'refused-recipes'(kit) {
+    const { zk } = kit;
+    const refused = { code: 'NO_AUTH' };
+    for (const path of ['/e/closed', '/e/s/locks']) await kit.create(path, { acl: aclWithout(Permission.CREATE) });
+    await assert.rejects(
+      new Shards(zk, '/e/closed', 2).run(() => {}),
+      refused,
+    );
+    await assert.rejects(
+      new Shards(zk, '/e/s', 2).run(() => {}),
+      { ...refused, message: /^acquire/ },
+    );
+    await assert.rejects(new WorkQueue(zk, '/e/closed').put('item'), refused);
+    await assert.rejects(new WorkQueue(zk, '/e/closed').take(), refused);
+    await assert.rejects(new Barrier(zk, '/e/closed/gate').set(), refused);
+    await kit.create('/e/fixed/gate');
+    await kit.setAcl('/e/fixed', aclWithout(Permission.DELETE));
+    await assert.rejects(new Barrier(zk, '/e/fixed/gate').remove(), refused);
+    await kit.create('/e/d', { acl: aclWithout(Permission.WRITE) });
+    await assert.rejects(new DoubleBarrier(zk, '/e/d', 1).enter(), refused);
+  },
+
+  /** The takers of one object share a listing, however many there are. */
+  async 'shared-listing'(kit) {
+    const queue = new WorkQueue(kit.zk, '/e/q');
+    for (let count = 0; count < 12; count++) await queue.put('item');
+    const requests = kit.recordRequests();
+    const drain = async (): Promise<void> => {
+      for (let count = 0; count < 2; count++) await (await queue.take()).done();
+    };
+    await Promise.all(Array.from({ length: 6 }, drain));
+    assert.equal(requests.filter((opcode) => opcode === getChildren.opcode).length, 2);
   },
 
   async 'too-many-shards'(kit) {

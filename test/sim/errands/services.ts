@@ -116,6 +116,29 @@ export const SERVICE_ERRANDS: Record<string, Errand> = {
     assert.throws(() => tree.get('relative'), { code: 'INVALID_PATH' });
   },
 
+  /** A branch goes during an outage, and more children come at once than a sorted list is patched for. */
+  async 'large-changes'(kit) {
+    await kit.create('/e/a/b/c');
+    await using tree = await mirror(kit.zk, '/e');
+    assert.deepEqual(tree.children('/e'), ['a']);
+    await kit.cutOff(T / 10);
+    await kit.other.delete('/e/a', { recursive: true });
+    await tree.caughtUp();
+    assert.deepEqual(
+      [...tree].map(([path]) => path),
+      ['/e'],
+    );
+
+    await kit.create('/e/first');
+    assert.deepEqual(tree.children('/e'), ['first']);
+    const names = Array.from({ length: 1010 }, (_, index) => `${index}`);
+    const requests = kit.recordRequests();
+    await kit.zk.multi(names.map((name) => ({ op: 'create', path: `/e/${name}` })));
+    await tree.caughtUp();
+    assert.deepEqual(tree.children('/e'), [...names, 'first'].sort());
+    assert.ok(requests.length < 1.2 * names.length, `${requests.length} requests`);
+  },
+
   async 'end-of-a-mirror'(kit) {
     await using zk = await kit.connect({ maxResponseBytes: 1024 });
     await kit.create('/e/hidden', { acl: aclWithout(Permission.READ) });

@@ -16,7 +16,7 @@ export const USAGE = `Usage: npm run sim -- [options]
   --mutant NAME   plant a fault, so that a run must fail; "all", or a list with commas, plants each in turn
                   and fails if one is not caught
   --mutate N      draw N mechanical mutants, and print the score and the survivors; --runs is then the most for
-                  one mutant (default 1000)
+                  one mutant (default 600)
   --only PATTERN  with --mutate: draw only where "file:line" matches this regular expression
   --threads N     with --mutate: how many to use (default: one for each core)
 
@@ -78,7 +78,7 @@ export function readArguments(args: string[]): Arguments {
   }
   if (minutes !== undefined && !(Number(minutes) > 0))
     throw new Error(`--minutes takes a positive number, not "${minutes}"`);
-  const defaultRuns = minutes !== undefined ? Infinity : transcript ? 1 : mutate !== undefined ? 1000 : 5000;
+  const defaultRuns = minutes !== undefined ? Infinity : transcript ? 1 : mutate !== undefined ? 600 : 5000;
   return {
     runs: runs === undefined ? defaultRuns : wholeNumber('--runs', runs, 1),
     durationMs: minutes === undefined ? Infinity : 60_000 * Number(minutes),

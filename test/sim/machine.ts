@@ -9,6 +9,8 @@ import type { Ensemble } from './model/ensemble.js';
 import { Route, Socket } from './network.js';
 
 const WALL_AT_START = Date.UTC(2020, 0, 1);
+/** Not a whole second, or Node's uptime would pass for Bun's. */
+const UPTIME_AT_START = 86_400_370;
 /** It has one address for each server. */
 export const ENSEMBLE_NAME = 'ensemble.test';
 /** It hands each connection to the next server. */
@@ -55,7 +57,9 @@ export class Machine implements Host {
   }
 
   uptime(): number | null {
-    return this.hasUptime ? Math.floor((this.#clock.now * this.rate) / this.uptimeStepMs) * this.uptimeStepMs : null;
+    return this.hasUptime
+      ? Math.floor((UPTIME_AT_START + this.#clock.now * this.rate) / this.uptimeStepMs) * this.uptimeStepMs
+      : null;
   }
 
   /** Stops the process and its monotonic clock. */

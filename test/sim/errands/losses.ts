@@ -113,6 +113,16 @@ export const LOSS_ERRANDS: Record<string, Errand> = {
     for (const lock of locks.slice(0, 3)) await assert.rejects(lock.acquire(), { code: 'NO_AUTH' });
   },
 
+  /** A loss is reported even if nobody was listening when its acquire began. */
+  async 'late-subscriber'(kit) {
+    await using grant = await new baton.Lock(kit.zk, '/e/a').acquire();
+    const losses = await overhear('loss', () => kit.delete(grant.path));
+    assert.deepEqual(
+      losses.map(({ lock, token }) => [lock, token]),
+      [['/e/a', grant.token]],
+    );
+  },
+
   /** Messages come in the async context of their caller. */
   async 'caller-context'(kit) {
     const storage = new AsyncLocalStorage<string>();

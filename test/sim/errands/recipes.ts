@@ -152,7 +152,7 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     for (const path of ['/e/closed', '/e/s/locks']) await kit.create(path, { acl: aclWithout(Permission.CREATE) });
     await assert.rejects(
       new Shards(zk, '/e/closed', 2).run(() => {}),
-      refused,
+      { ...refused, message: /^register/ },
     );
     await assert.rejects(
       new Shards(zk, '/e/s', 2).run(() => {}),

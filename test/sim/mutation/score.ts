@@ -7,8 +7,8 @@ import { Runner } from './runner.js';
 import { readPopulation, type Site, SWITCH } from './sites.js';
 import type { Report } from './worker.js';
 
-/** The survey has this many times the runs that one mutant gets. */
-const SURVEY_FACTOR = 4;
+/** The survey has this many times the runs that one mutant gets. Most sites that are hard to catch are hard to reach. */
+const SURVEY_FACTOR = 12;
 
 export interface Draw {
   readonly count: number;

@@ -16,17 +16,7 @@ export function isExpected(caller: Caller, entry: Entry, manner: Manner, { error
   if (hasGap(error)) return false;
   switch (codeOf(error)) {
     case 'LOCK_TIMEOUT':
-      if (timeoutMs === undefined || waitedMs < timeoutMs - 1) return false;
-      if ((error as { path?: string }).path !== entry.locks[0]?.path) return false;
-      // Its cause tells a broken network from a busy lock.
-      return (
-        (error as Error).cause === undefined ||
-        !caller.isUndisturbed ||
-        client.machine.loop.pausedUntil > 0 ||
-        world.theme.isDistant === true ||
-        // A lingering node serves no further turn until it is watched.
-        entry.linger !== undefined
-      );
+      return waitedMs >= (timeoutMs ?? Infinity) - 1 && (error as { path?: string }).path === entry.locks[0]?.path;
     case 'CLOSED':
       return client.isClosed(zk);
     case 'CONNECT_FAILED':

@@ -31,9 +31,9 @@ export async function ping(t: Trial): Promise<void> {
   t.check(t.wire.session === session, 'The program connected again. It should keep its one connection alive.');
 }
 
-async function expectChildren(t: Trial, path: string): Promise<void> {
+async function expectChildren(t: Trial, path: string, hint?: string): Promise<void> {
   t.tell(`list ${path}`, sample.list(path));
-  const said = (await t.answer('children')).sort().join(' ');
+  const said = (await t.answer('children', hint)).sort().join(' ');
   const real = (await t.zk.getChildren(path)).sort().join(' ');
   t.check(said === real, `The program listed ${quote(said)}, but the children are ${quote(real)}.`);
 }
@@ -58,15 +58,16 @@ export async function createAndList(t: Trial): Promise<void> {
 }
 
 export async function splitFrames(t: Trial): Promise<void> {
+  const hint = 'The reply came in pieces. Does the program keep reading until it has the whole frame?';
   await t.zk.create(`${t.path}/in-pieces`);
   // So slow a link delivers one byte at a time.
   t.wire.limit(300, 'toClient');
-  await expectChildren(t, t.path);
+  await expectChildren(t, t.path, hint);
   await t.wire.heal();
   // More than one read of a socket usually gives, however the pieces above happened to arrive.
   const names = Array.from({ length: 400 }, (_, index) => `${index}`.padEnd(200, '-'));
   await Promise.all(names.map((name) => t.zk.create(`${t.path}/${name}`)));
-  await expectChildren(t, t.path);
+  await expectChildren(t, t.path, hint);
 }
 
 export async function watch(t: Trial): Promise<void> {

@@ -7,7 +7,8 @@ import { TIMEOUT_MS, type Trial } from './trial.js';
 import { fieldOf } from './wire.js';
 
 const CREATES: readonly number[] = [Op.create, Op.create2, Op.multi];
-const NOT_ITS_TURN = 'while a node with a lower number was in the queue';
+const NOT_ITS_TURN =
+  'while a node with a lower number was in the queue. Sort by the last ten digits, not by the whole name';
 
 /** The paths of the lock's nodes, in the order of their numbers. */
 async function queueOf(t: Trial): Promise<string[]> {

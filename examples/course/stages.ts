@@ -16,7 +16,7 @@ export const STAGES: readonly Stage[] = [
   { name: 'create and list', section: 'creating-a-node', run: client.createAndList },
   { name: 'split frames', section: 'step-4-frames-in-pieces', run: client.splitFrames },
   { name: 'watch', section: 'a-watch-and-its-event', run: client.watch },
-  { name: 'lock', section: 'by-the-textbook', run: locks.lock },
+  { name: 'lock', section: 'step-6-the-lock', run: locks.lock },
   { name: 'lost reply', section: 'step-7-a-lost-reply', run: locks.lostReply },
   { name: 'resume', section: 'resuming-after-a-cut', run: locks.resume },
   { name: 'expiry', section: 'an-expired-session', run: locks.expiry },

@@ -14,6 +14,7 @@ export interface Seen extends Frame {
 }
 
 const MAX_REQUEST_BYTES = 0xfffff;
+const LENGTHS = 'Each string or buffer begins with its length in bytes, not in characters: "héllo" has 6.';
 const MAX_FRAMES = 10_000;
 /** What a leader that has been cut off can still answer, since it needs no majority for them. */
 const NEEDS_NO_QUORUM: readonly number[] = [
@@ -100,7 +101,7 @@ export class Wire extends FrameProxy {
     if (this.seen.push(frame) > MAX_FRAMES) this.fault = `The program flooded the wire with ${MAX_FRAMES} frames.`;
     if (frame.direction === 'toClient') return;
     if (isMalformed(frame)) {
-      this.fault = `The fields of the program's "${frame.decoded.name}" frame do not add up to its length.`;
+      this.fault = `The fields of the program's "${frame.decoded.name}" frame do not add up to its length. ${LENGTHS}`;
     }
     this.#whileCutOff?.(frame, link);
   }

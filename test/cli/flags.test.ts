@@ -29,7 +29,7 @@ test('--version and --help answer on stdout, and a wrong command is one line on 
 });
 
 test('each help has an example and exit codes, and the manual has each of its flags', () => {
-  const manual = readFileSync('docs/cli.md', 'utf8');
+  const manual = ['cli', 'trace'].map((page) => readFileSync(`docs/${page}.md`, 'utf8')).join('');
   for (const { help } of [lock, queue, breakLock, trace, ls, get, set, mkdir, rm, watch]) {
     expect(help).toMatch(/Exit status:.*Example:\n {2}zk-baton /s);
     for (const [flag] of help.matchAll(/--[a-z-]+/g)) expect(manual).toContain(`\`${flag}`);

@@ -5,6 +5,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { seededRandom } from '../../rig/random.js';
 import { linkOf } from '../../src/client/link.js';
 import { nodeHost } from '../../src/client/session/node-host.js';
+import { Remover } from '../../src/recipes/nodes/remover.js';
 import { until } from '../../src/testing/until.js';
 import { isWork, nth, quiet, useServer } from '../support/fixture.js';
 import { RECIPES } from './recipes.js';
@@ -124,6 +125,8 @@ describe.concurrent.each(CASES)('$name, $how', ({ recipe, how }) => {
 test.for(RECIPES)('$name: 1,000 cancellations leave no node, watch or listener', async (recipe, context) => {
   const { scene, zk, other } = await stage(context, rig.server, recipe);
   const link = linkOf(zk);
+  // The remover observes its client for good.
+  Remover.of(link);
   const [observe, unobserve] = [vi.spyOn(link, 'observe'), vi.spyOn(link, 'unobserve')];
   const random = seededRandom(7);
   const lasting = new AbortController().signal;

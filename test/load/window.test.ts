@@ -56,7 +56,7 @@ test.concurrent('a lock that is asked for behind large reads passes them, and it
   expect((await lastRead).data.length).toBe(NODE_BYTES);
 });
 
-test.concurrent('large replies that come unexpectedly cost a connection, but not the lock or a read', async (context) => {
+test('large replies that come unexpectedly cost a connection, but not the lock or a read', async (context) => {
   const { zk, proxy, other, path } = await slowClient(context);
   const small = (await other.create(freshPath(), 'small')).path;
   const grant = await new Lock(zk, freshPath()).acquire();

@@ -11,14 +11,18 @@ const states = [];
 zk.on('state', (state) => states.push(state));
 
 const grants = [];
+const leaders = [];
 const waiters = [];
-for (const [index, { open, openRival, sparePermits }] of RECIPES.entries()) {
+for (const [index, { name, open, openRival, sparePermits }] of RECIPES.entries()) {
   const path = `${root}/${index}`;
   for (let taken = 0; taken <= sparePermits; taken++) grants.push(await openRival(zk, path).acquire());
+  if (name === 'Election') leaders.push(grants.at(-1));
   const acquire = open(zk, path).acquire({ timeoutMs: HOUR_MS });
   waiters.push(acquire.catch((error) => error.code));
 }
 const signals = grants.map(({ signal }) => signal);
+// A close waits for a leader's function, which ends when it is told to. The other grants are never released.
+for (const grant of leaders) grant.signal.addEventListener('abort', () => grant.release());
 
 /** Has the parent do something to the network. */
 async function ask(request) {

@@ -1,6 +1,7 @@
 // register and mirror.
 import assert from 'node:assert/strict';
-import { type MirrorChange, mirror, Permission, register } from '../../../src/index.js';
+import { getEventListeners } from 'node:events';
+import { Election, Lock, type MirrorChange, mirror, Permission, register, WorkQueue } from '../../../src/index.js';
 import { T } from '../world.js';
 import { ABORTED, aclWithout, type Errand, STRANGER, TOO_LATE } from './kit.js';
 
@@ -62,6 +63,34 @@ export const SERVICE_ERRANDS: Record<string, Errand> = {
     await assert.rejects(register(zk, '/e/b', null, { timeoutMs: 20 }), { code: 'CONNECT_FAILED' });
     await ours.close();
     assert.notEqual(zk.state, 'connected');
+  },
+
+  /** A close that is under way does not wait through an outage. */
+  async 'close-cut-off'(kit) {
+    const me = await register(kit.zk, '/e/a');
+    void me.update('unanswered').catch(() => {});
+    await kit.pause(kit.world.between(0, 8));
+    const closing = me.close();
+    await kit.cutOff(T / 10);
+    await closing;
+    assert.notEqual(kit.zk.state, 'connected');
+  },
+
+  /** A signal may outlive any number of calls, so none may leave a listener on it. */
+  async 'long-lived-signal'(kit) {
+    const { zk } = kit;
+    const options = { signal: new AbortController().signal };
+    await using tree = await mirror(zk, '/e', options);
+    await using me = await register(zk, '/e/a', null, options);
+    await me.update('data', options);
+    await tree.caughtUp(options);
+    await tree.changes(options).return?.();
+    await new Lock(zk, '/e/l').withLock(() => {}, options);
+    await new Election(zk, '/e/l').run(() => {}, options);
+    const queue = new WorkQueue(zk, '/e/q');
+    await queue.put('item', options);
+    await (await queue.take(options)).done([], options);
+    assert.deepEqual(getEventListeners(options.signal, 'abort'), []);
   },
 
   async 'path-obstructed'(kit) {

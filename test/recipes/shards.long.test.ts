@@ -209,7 +209,8 @@ test('a crashed member’s shards are taken up when its session expires, and not
   const doomed = await rig.connectProxied({ sessionTimeoutMs: 4000 });
   const [survivor] = [fleet.join(zk, 16), fleet.join(doomed.zk, 16)];
   await fleet.settled(zk);
-  await doomed.proxy.stop();
+  // Not `stop`, which frees the port for another test's server, where this client would then take every shard.
+  doomed.proxy.refuse();
   await settle(zk);
   expect(survivor.held()).toHaveLength(8);
   await fleet.settled(zk, [survivor]);

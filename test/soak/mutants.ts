@@ -1,9 +1,9 @@
 // Two mistakes that lock clients really make, patched into a worker's copy of the library to show that the soak sees them.
 import type { Instant } from '../../src/client/session/clock.js';
 import { Lease } from '../../src/client/session/lease.js';
+import { LeaseKeeper } from '../../src/client/session/lease-keeper.js';
 import { Ahead } from '../../src/recipes/queue/ahead.js';
 import type { Other } from '../../src/recipes/queue/listing.js';
-import { SESSION_MS } from './locks.js';
 
 export type Mutant = keyof typeof MUTANTS;
 
@@ -11,8 +11,11 @@ export const MUTANTS = {
   /** Takes any answer, a ping's included, as proof that the session lives. */
   'trusts-pings'(): void {
     Lease.prototype.answered = function (this: Lease, sentAt: Instant): void {
-      this.opened(sentAt, SESSION_MS);
+      this.renewedAt = sentAt;
     };
+    // Such a client sends nothing through the leader either, which would show it that its server is cut off.
+    LeaseKeeper.prototype.keepInContact = (): void => {};
+    LeaseKeeper.prototype.renew = (): void => {};
   },
 
   /** Takes the going of any node that it watches as its grant, though that may be a waiter who gave up. */

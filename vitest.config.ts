@@ -2,14 +2,16 @@ import { resolve } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
 const limits = { testTimeout: 60_000, hookTimeout: 60_000 };
-/** Each keeps the processor busy for a long time, and together they would take `npm test` past five minutes. */
+/** Each is slow or starts servers of its own, and together they would take `npm test` past five minutes. */
 const long = [
   'test/**/*.long.test.ts',
   'test/faults/leaks.test.ts',
   'test/soak/ensemble.test.ts',
   'test/bench/{run,command,join}.test.ts',
   'test/examples/{demo,service}.test.ts',
-  'test/docs/check.test.ts',
+  'test/docs/*.test.ts',
+  'test/cli/guides.test.ts',
+  'test/sim/command.test.ts',
 ];
 
 /** Each needs tools that a plain `npm ci` does not install. */

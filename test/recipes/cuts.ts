@@ -32,5 +32,5 @@ export async function withEachRequestCut(rig, scene) {
 export async function crash({ proxy }) {
   proxy.silence();
   await proxy.expireSession();
-  await proxy.stop();
+  proxy.refuse();
 }

@@ -260,7 +260,6 @@ export class NodeKeeper implements LinkObserver {
 
   #remove(): void {
     const path = this.#path;
-    this.isRegistered = false;
     const removal = Remover.of(this.#link).take({
       path,
       group: `${path}\n`,

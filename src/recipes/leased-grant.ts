@@ -9,7 +9,7 @@ import type { Holding, Sharer, Stop } from './holding.js';
 import type { LockReport } from './lock-report.js';
 
 /** Where a grant stands among others. */
-export interface Place {
+export interface Nest {
   /** The grants that it was asked for within, the innermost last. */
   readonly enclosing: readonly LeasedGrant[];
   /** Ends the turn of a nested grant. */
@@ -23,7 +23,7 @@ export class LeasedGrant implements Grant, Sharer {
   readonly #holding: Holding;
   readonly #report: LockReport;
   /** Dropped on release, or grants that are each taken within the last would keep one another alive. */
-  #place: Place | undefined;
+  #nest: Nest | undefined;
   #loss: ZooKeeperError | undefined;
   #released: Promise<void> | undefined;
   /** Made on demand: most holders never ask for it, and it costs more than the rest of a handoff. */
@@ -31,10 +31,10 @@ export class LeasedGrant implements Grant, Sharer {
   #writes: GrantWrites | undefined;
 
   /** `path` is the user's. */
-  constructor(holding: Holding, report: LockReport, path: string, place: Place | undefined) {
+  constructor(holding: Holding, report: LockReport, path: string, nest: Nest | undefined) {
     this.#holding = holding;
     this.#report = report;
-    this.#place = place;
+    this.#nest = nest;
     this.path = path;
     this.token = holding.token;
     holding.join(this);
@@ -48,7 +48,7 @@ export class LeasedGrant implements Grant, Sharer {
   /** The grant and those that enclose it, the innermost last, without any that have been released. */
   static lineageOf(grant: LeasedGrant): LeasedGrant[] {
     if (grant.isReleased) return [];
-    return [...(grant.#place?.enclosing.filter(({ isReleased }) => !isReleased) ?? []), grant];
+    return [...(grant.#nest?.enclosing.filter(({ isReleased }) => !isReleased) ?? []), grant];
   }
 
   get held(): boolean {
@@ -130,8 +130,8 @@ export class LeasedGrant implements Grant, Sharer {
       this.#report.released(this.path, this.token, heldMs, refusal && toError(refusal, 'release', this.path));
       resolve();
     });
-    this.#place?.vacate?.();
-    this.#place = undefined;
+    this.#nest?.vacate?.();
+    this.#nest = undefined;
   }
 }
 

@@ -26,7 +26,7 @@ export function joinHandoffs(slices: readonly Handoffs[]): Handoffs {
   };
 }
 
-interface Turn {
+interface Holder {
   held: Held;
   session: number;
   grantedAt: number;
@@ -48,8 +48,8 @@ export class SteadyQueue {
   readonly #referee = new Referee();
   readonly #failed: Promise<never>;
   #fail!: (error: unknown) => void;
-  #onGrant!: (turn: Turn) => void;
-  #turn: Promise<Turn> = this.#nextTurn();
+  #onGrant!: (turn: Holder) => void;
+  #turn: Promise<Holder> = this.#nextTurn();
   #joined = 0;
 
   static async fill(clients: Client[], plan: QueuePlan): Promise<SteadyQueue> {
@@ -119,7 +119,7 @@ export class SteadyQueue {
     return session;
   }
 
-  #nextTurn(): Promise<Turn> {
+  #nextTurn(): Promise<Holder> {
     return new Promise((resolve) => {
       this.#onGrant = resolve;
     });

@@ -2,7 +2,7 @@
 // and end on its own clock: how long it held, and how long the lock was away. The time away, less the others' holds,
 // is what the handoffs of that lap took together.
 
-export interface Turn {
+export interface TimedTurn {
   /** Orders the turns of all parties. */
   number: number;
   heldMs: number;
@@ -12,7 +12,7 @@ export interface Turn {
 
 /** Keeps one party's turns. */
 export class TurnLog {
-  readonly turns: Turn[] = [];
+  readonly turns: TimedTurn[] = [];
   hasTimedLap = false;
   #releasedAt: number | undefined;
 
@@ -31,7 +31,7 @@ export class TurnLog {
 const RATE_TOLERANCE = 0.1;
 
 /** The mean handoff of each timed lap in which every other party had exactly one turn. */
-export function handoffsOf(turnsByParty: readonly Turn[][]): number[] {
+export function handoffsOf(turnsByParty: readonly TimedTurn[][]): number[] {
   const parties = turnsByParty.length;
   const all = turnsByParty
     .flatMap((turns, party) => turns.map((turn) => ({ ...turn, party })))

@@ -9,7 +9,7 @@ import type { BareSocket } from '../bare-socket.js';
 import type { Client, Held, Mutex } from '../client.js';
 import { Referee } from '../referee.js';
 import { pause, type Timing, Window } from '../timing.js';
-import { type Turn, TurnLog } from './laps.js';
+import { type TimedTurn, TurnLog } from './laps.js';
 
 export interface RingPlan extends Timing {
   directory: string;
@@ -25,7 +25,7 @@ export interface RingPlan extends Timing {
 /** The depth is asked for during the hold, which is not part of any handoff. */
 const DEPTH_CHECK_EVERY = 16;
 
-export async function lockRing(clients: Client[], plan: RingPlan): Promise<{ turns: Turn[]; depths: number[] }> {
+export async function lockRing(clients: Client[], plan: RingPlan): Promise<{ turns: TimedTurn[]; depths: number[] }> {
   const { directory, seat, parties, waiters, holdMs } = plan;
   const mutexes = clients.map((client) => client.mutex(directory));
   const referee = new Referee();
@@ -70,8 +70,8 @@ export async function lockRing(clients: Client[], plan: RingPlan): Promise<{ tur
   return { turns: log.turns, depths };
 }
 
-/** Turn n is a node, which its owner deletes after the watch on turn n - 1 has fired. The names are as long as a lock's. */
-export async function floorRing(socket: BareSocket, { chroot }: Settings, plan: RingPlan): Promise<Turn[]> {
+/** TimedTurn n is a node, which its owner deletes after the watch on turn n - 1 has fired. The names are as long as a lock's. */
+export async function floorRing(socket: BareSocket, { chroot }: Settings, plan: RingPlan): Promise<TimedTurn[]> {
   const { seat, parties, waiters, holdMs } = plan;
   const directory = chroot.resolve(plan.directory);
   const pathOf = (turn: number): string => `${directory}/${`turn-${turn}`.padStart(55, '_')}`;

@@ -9,7 +9,7 @@ import { type DepthSamples, joinTakeovers, type Rate, type Samples } from '../sa
 import { median } from '../statistics.js';
 import { cyclesStep, NEW_PATH_TASKS, newPathsStep, pingStep, type Run, type Step, takeoverStep } from '../steps.js';
 import { formatMs } from '../timing.js';
-import { handoffsOf, type Turn } from './laps.js';
+import { handoffsOf, type TimedTurn } from './laps.js';
 import type { Meeting } from './meeting.js';
 import { floorRing, lockRing } from './rings.js';
 
@@ -87,7 +87,7 @@ export async function measureTogether(run: Run, meeting: Meeting): Promise<Sampl
   return samples;
 }
 
-function lapsOf(turnsByParty: Turn[][]): number[] {
+function lapsOf(turnsByParty: TimedTurn[][]): number[] {
   const samplesMs = handoffsOf(turnsByParty);
   if (samplesMs.length === 0) throw new Error('the parties did not take turns in a ring; try a longer --hold');
   return samplesMs;

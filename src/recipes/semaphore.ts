@@ -75,7 +75,8 @@ class PermitTurn implements Waiter {
 
   admitted(node: Place): void {
     if (node === this.#gateNode) {
-      this.#permitNode = this.#nodeAt(this.#leases);
+      // Those who pass the gate together keep the order that they had there.
+      this.#permitNode = this.#nodeAt(this.#leases, node.sequence);
       this.#permitNode.enter();
       return;
     }
@@ -102,8 +103,8 @@ class PermitTurn implements Waiter {
     else this.acquisition.fail(failure, path);
   }
 
-  #nodeAt({ directory, rule }: Stage): Place {
-    const place = placeFor(this, directory, rule);
+  #nodeAt({ directory, rule }: Stage, order?: number): Place {
+    const place = placeFor(this, directory, rule, order);
     this.acquisition.standing = place;
     return place;
   }

@@ -5,7 +5,18 @@ import { linkOf } from '../../src/client/link.js';
 import { Lock, Permission, ReadWriteLock, Semaphore } from '../../src/index.js';
 import { NewPaths } from '../../src/recipes/queue/new-paths.js';
 import { until } from '../../src/testing/until.js';
-import { childrenOf, freshPath, isLockCreate, isWork, quiet, settle, track, useServer } from '../support/fixture.js';
+import {
+  childrenOf,
+  freshPath,
+  isLockCreate,
+  isWork,
+  nth,
+  quiet,
+  settle,
+  track,
+  untilChildren,
+  useServer,
+} from '../support/fixture.js';
 
 const rig = useServer({ tickTime: 2000, containerSweepMs: 200 });
 
@@ -111,4 +122,19 @@ test('what a client remembers of its paths is bounded', async () => {
   const paths = NewPaths.of(linkOf(await rig.connect()));
   for (let order = 0; order < 10_000; order++) paths.learn(`/orders/${order}`, true);
   expect([0, 9_999, 10_000].map((order) => paths.isLikelyNew(`/orders/${order}`))).toEqual([true, false, true]);
+});
+
+test("callers who swap places while a semaphore's directory is made take their permits in the order of the queue", async () => {
+  const [{ zk, proxy }, other] = [await rig.connectProxied(), await rig.connect()];
+  const path = freshPath();
+  const gate = await new Lock(other, `${path}/locks`).acquire();
+  await other.create(`${path}/leases`);
+  const semaphore = new Semaphore(zk, path, 5);
+  // The second caller is told that the directory is missing, and so joins after the third.
+  void proxy.fail(nth(1, isLockCreate), -101);
+  const calls = [0, 1, 2].map(() => semaphore.acquire());
+  await untilChildren(other, `${path}/locks`, 4);
+  await gate.release();
+  const [first, second, third] = (await Promise.all(calls)).map(({ token }) => token);
+  expect([first < third, third < second]).toEqual([true, true]);
 });

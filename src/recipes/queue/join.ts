@@ -4,9 +4,9 @@ import type { Place, Waiter } from './place.js';
 import { Queue } from './queue.js';
 import type { Rule } from './rule.js';
 
-/** The caller must have it `enter` at once. */
-export function placeFor(waiter: Waiter, directory: string, rule: Rule): Place {
-  return Queue.of(waiter.acquisition.link, directory, rule.layout.key).newNode(rule, waiter);
+/** The caller must have it `enter` at once. Nodes are made by their `order`, which by default is that of the calls. */
+export function placeFor(waiter: Waiter, directory: string, rule: Rule, order?: number): Place {
+  return Queue.of(waiter.acquisition.link, directory, rule.layout.key).newNode(rule, waiter, order);
 }
 
 /** Whether a try would be turned away by this client's own callers, so that the server need not be asked. */

@@ -42,7 +42,7 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
   next: OwnNode | null = null;
   readonly site: Site<NodeEvent>;
   readonly rule: Rule;
-  /** Nodes are made in this order, which is that of the calls. */
+  /** Nodes are made in this order. */
   readonly order: number;
   /** Null once it has left. */
   waiter: Waiter | null;
@@ -65,11 +65,11 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
     return owner instanceof OwnNode && (czxid === 0n || owner.czxid === czxid);
   }
 
-  constructor(site: Site<NodeEvent>, rule: Rule, waiter: Waiter) {
+  constructor(site: Site<NodeEvent>, rule: Rule, waiter: Waiter, order: number) {
     this.site = site;
     this.rule = rule;
     this.waiter = waiter;
-    this.order = waiter.acquisition.report.id;
+    this.order = order;
   }
 
   get state(): NodeState {

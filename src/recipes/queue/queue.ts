@@ -329,8 +329,8 @@ export class Queue implements Site<QueueEvent>, Stepper, LinkObserver, LeaseUser
 
   // What join.ts and joint-turn.ts ask.
 
-  newNode(rule: Rule, waiter: Waiter): OwnNode {
-    return new OwnNode(this, rule, waiter);
+  newNode(rule: Rule, waiter: Waiter, order: number = waiter.acquisition.report.id): OwnNode {
+    return new OwnNode(this, rule, waiter, order);
   }
 
   isTaken({ mode, permits }: Rule): boolean {

@@ -28,11 +28,13 @@ export async function stalledWaiter({ open, direct, lock }: Scene): Promise<Read
 export async function stalledHolder({ open, direct, lock }: Scene): Promise<Reading[]> {
   const zk = await open(direct, 4000);
   let reconnects = 0;
-  zk.on('state', (state) => {
+  const count = (state: string): void => {
     if (state === 'reconnecting') reconnects++;
-  });
+  };
   for (const [burst, gapMs] of [50, 250, 450, 650, 850, 1050].entries()) {
     const grant = await new Lock(zk, lock).acquire();
+    // An acquire after a stall may reconnect on purpose, as the quickest proof of its session. That is not counted.
+    zk.on('state', count);
     await sleep(gapMs);
     for (let job = 0; job < 3; job++) {
       await (burst % 2 === 0 ? new Promise(setImmediate) : sleep(0));
@@ -40,6 +42,7 @@ export async function stalledHolder({ open, direct, lock }: Scene): Promise<Read
     }
     await sleep(100);
     await grant.release();
+    zk.off('state', count);
   }
-  return [{ what: 'Reconnects, in six such stalls', value: reconnects, unit: '' }];
+  return [{ what: 'Reconnects while holding, in six such stalls', value: reconnects, unit: '' }];
 }

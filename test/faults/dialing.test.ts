@@ -3,6 +3,8 @@ import { once } from 'node:events';
 import { connect as connectSocket, createServer, isIP } from 'node:net';
 import { pipeline } from 'node:stream';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { readSettings } from '../../src/client/options.js';
+import { Dialer } from '../../src/client/session/dialer.js';
 import { nodeHost } from '../../src/client/session/node-host.js';
 import { connect, Lock } from '../../src/index.js';
 import { LOOPBACK, reservePort } from '../../src/testing/ports.js';
@@ -139,4 +141,11 @@ test('the pause between attempts grows, and differs from one client to the next'
     expect(fifth).toBeGreaterThan(fourth);
   }
   expect(new Set(Object.values(pauses).map((series) => series[4])).size).toBe(3);
+});
+
+test('the pause between rounds shrinks with the time that a lease has left', () => {
+  const setTimer = vi.fn(() => ({ cancel() {} }));
+  const dialer = new Dialer(readSettings(rig.server.address, {}, { ...nodeHost, random: () => 1, setTimer }));
+  for (const leftMs of [Infinity, 800, 1]) dialer.dial({ maxDelayMs: 1000, rounds: 6, leftMs: () => leftMs });
+  expect(setTimer.mock.calls.map(([, delayMs]) => delayMs)).toEqual([1000, 200, 50]);
 });

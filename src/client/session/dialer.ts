@@ -15,6 +15,7 @@ import { Rota, type ServerList } from './rota.js';
 const MAX_REFUSALS = 6;
 const REFUSAL_PAUSE_MS = 50;
 const LEAST_MS = 250;
+const LEAST_PAUSE_MS = 50;
 
 export interface Order {
   /** The pause before the attempt is up to this long, at random, so that clients do not return in step. */
@@ -87,7 +88,9 @@ export class Dialer {
   dial(order: Order): void {
     this.cancel();
     this.#order = order;
-    const pauseMs = Math.max(order.maxDelayMs, this.#refusals > 0 ? REFUSAL_PAUSE_MS * 2 ** this.#refusals : 0);
+    // The servers may be back at any moment, and a long pause would sleep through the last chance to save a lease.
+    const backOffMs = Math.min(order.maxDelayMs, Math.max(order.leftMs() / 4, LEAST_PAUSE_MS));
+    const pauseMs = Math.max(backOffMs, this.#refusals > 0 ? REFUSAL_PAUSE_MS * 2 ** this.#refusals : 0);
     this.#timer = this.#host.setTimer(() => this.#tryNext(order), (pauseMs * (1 + this.#host.random())) / 2);
   }
 

@@ -37,6 +37,15 @@ async function createLate(zk, proxy, path, owner) {
   return marker;
 }
 
+test('a create that was lost at one hop is looked out for if the next connection has two', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const { path: directory } = await zk.create(freshPath());
+  void proxy.fail(({ path }) => path === '/zookeeper/config', NO_AUTH);
+  await createLate(zk, proxy, `${directory}/lock`, 'me');
+  await until('the late nodes to go', async () => (await childrenOf(zk, directory)).length === 0);
+  expect((await zk.exists(directory)).cversion).toBe(4);
+});
+
 test.each(['the same', 'another'])(
   'an OwnerLock whose create is unanswered is not granted a late node of %s owner, which is being removed',
   async (owner) => {

@@ -10,6 +10,16 @@ import { type Found, searchOwnNodes } from './search.js';
 const lookouts = new PerLink<LateCreates>();
 
 /**
+ * For a create that is unanswered, while observers hear that its connection is lost. The result tells, on the next
+ * connection, whether it can still be applied. The leader cannot tell an observer's clients from its master's, so a move
+ * between the two, in either direction, is not enough to have the create refused.
+ */
+export function suspectLateCreate(link: Link): () => boolean {
+  const hadTwoHops = link.lease.hasTwoHops;
+  return () => hadTwoHops || link.lease.hasTwoHops;
+}
+
+/**
  * Until the session ends, calls `turnedUp` for each of its nodes in `directory` whose name starts with `prefix`, after
  * each change there. A name that is used again can also be that of a node that is wanted.
  */

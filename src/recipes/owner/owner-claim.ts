@@ -9,8 +9,8 @@ export class Claim {
   readonly grants = new Set<Holder>();
   /** Null until a read has shown the node. */
   czxid: bigint | null = null;
-  /** Its create went unanswered on a connection whose writes can arrive late. */
-  mayBeLate = false;
+  /** Set if its create went unanswered. */
+  mayBeLate: (() => boolean) | undefined;
   /** `granted`: its removal must pass nothing that the holder sent. `steppedAside`: a pause follows its removal. */
   outcome: 'ungranted' | 'granted' | 'steppedAside' = 'ungranted';
   /** Once nobody wants it. */

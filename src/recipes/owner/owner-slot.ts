@@ -202,7 +202,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
     const { marker, czxid, outcome } = claim;
     const path = this.#path;
     this.#state.moveTo({ kind: 'removing', claim });
-    if (claim.mayBeLate && czxid === null) this.#lookOutFor(marker);
+    if (czxid === null && claim.mayBeLate?.()) this.#lookOutFor(marker);
     claim.removal = Remover.of(this.#link).take({
       path,
       marker,

@@ -13,6 +13,7 @@ import type { CreateRequest } from '../../protocol/bodies.js';
 import type { Origin } from '../../protocol/origin.js';
 import { CreateMode } from '../../protocol/records.js';
 import type { Released } from '../grant.js';
+import { suspectLateCreate } from '../nodes/late-creates.js';
 import { NodeWatch } from '../nodes/node-watch.js';
 import { Remover } from '../nodes/remover.js';
 import type { Linked } from './chain.js';
@@ -26,7 +27,7 @@ export type NodeState =
   | { readonly kind: 'unsent'; readonly directory: 'assumed' | 'missing' | 'made' }
   | { readonly kind: 'creating'; readonly prefix: string }
   /** The reply to the create never came, so the node may or may not exist. If it `mayBeLate`, it may yet come to. */
-  | { readonly kind: 'unanswered'; readonly prefix: string; readonly mayBeLate: boolean }
+  | { readonly kind: 'unanswered'; readonly prefix: string; readonly mayBeLate: () => boolean }
   | { readonly kind: 'waiting' | 'holding' | 'ended' };
 
 export type NodeEvent =
@@ -170,7 +171,7 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
     this.#watch = undefined;
     this.#settle();
     if (state.kind !== 'creating') return;
-    this.moveTo({ kind: 'unanswered', prefix: state.prefix, mayBeLate: this.site.link.lease.hasTwoHops });
+    this.moveTo({ kind: 'unanswered', prefix: state.prefix, mayBeLate: suspectLateCreate(this.site.link) });
     // A keyed name does not say which create made it, and of nodes made together some may have gone since.
     if (this.isKeyed || this.waiter?.createTogether) this.waiter?.displaced(null);
   }

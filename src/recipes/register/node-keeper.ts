@@ -6,7 +6,7 @@ import type { Watch } from '../../client/watches/table.js';
 import { entry, type MultiEntry, multi } from '../../protocol/multi.js';
 import { create, create2, getChildren2, getData, type Operation, setData } from '../../protocol/operations.js';
 import { type Acl, ANY_VERSION, CreateMode } from '../../protocol/records.js';
-import { isLookingOutFor, lookOutForLateCreate } from '../nodes/late-creates.js';
+import { isLookingOutFor, lookOutForLateCreate, suspectLateCreate } from '../nodes/late-creates.js';
 import { noteLateWrite, stepsPastLateWrites } from '../nodes/late-versions.js';
 import { makeDirectory } from '../nodes/make-directory.js';
 import { NOT_EPHEMERAL } from '../nodes/node-watch.js';
@@ -59,8 +59,8 @@ export class NodeKeeper implements LinkObserver {
   #storedAcl: readonly Acl[] | null = null;
   /** The call of `drop` that waits for the node to be given to the remover. */
   #dropped: ((refusal?: Failure) => void) | undefined;
-  /** A create went unanswered on a connection whose writes can arrive late, and no read has shown its node. */
-  #mayCreateBeLate = false;
+  /** Set while a create has gone unanswered, and no read has followed. */
+  #mayCreateBeLate: (() => boolean) | undefined;
 
   static of(link: Link, path: string): NodeKeeper {
     return keepers.get(link, path) ?? new NodeKeeper(link, path);
@@ -128,7 +128,7 @@ export class NodeKeeper implements LinkObserver {
   disconnected(): void {
     const state = this.#state;
     if (state.kind === 'writing') noteLateWrite(this.#link, { path: this.#path, version: state.version });
-    if (state.kind === 'creating') this.#mayCreateBeLate ||= this.#link.lease.hasTwoHops;
+    if (state.kind === 'creating') this.#mayCreateBeLate = suspectLateCreate(this.#link);
     if (state.kind !== 'removing') this.#state = UNKNOWN;
     this.isRegistered = false;
     this.#takeDrop()?.();
@@ -136,7 +136,7 @@ export class NodeKeeper implements LinkObserver {
 
   /** The next read compares the node's owner with the new session. */
   expired(): void {
-    this.#mayCreateBeLate = false;
+    this.#mayCreateBeLate = undefined;
   }
 
   closed(failure: Failure): void {
@@ -159,7 +159,7 @@ export class NodeKeeper implements LinkObserver {
     this.#state = state;
     if (!this.#link.isConnected) return;
     const wish = this.#wish;
-    if (state.kind === 'ours') this.#mayCreateBeLate = false;
+    if (state.kind === 'ours') this.#mayCreateBeLate = undefined;
     else if (this.#mayCreateBeLate && (state.kind !== 'unknown' || !wish)) this.#lookOutForCreate();
     // Another ACL means that the node is left from an earlier registration.
     if (!wish || this.#dropped || (state.kind === 'ours' && wish.acl !== (this.#storedAcl ?? wish.acl))) this.#remove();
@@ -281,7 +281,9 @@ export class NodeKeeper implements LinkObserver {
   /** A keeper takes any node of this session at its path for its own, so only a node that has no keeper is a stray. */
   #lookOutForCreate(): void {
     const [link, path] = [this.#link, this.#path];
-    this.#mayCreateBeLate = false;
+    const mayBeLate = this.#mayCreateBeLate?.();
+    this.#mayCreateBeLate = undefined;
+    if (!mayBeLate) return;
     lookOutForLateCreate(link, parentOf(path), this.#name, (found) => {
       if (found.path === path && !keepers.get(link, path)) new NodeKeeper(link, path).#enter(UNKNOWN);
     });

@@ -273,7 +273,9 @@ export class Tenures {
     if (budget === undefined) return;
     let bytes = 0;
     for (const path of world.ensemble.truth.sessions.get(session) ?? []) bytes += 4 + path.length;
-    if (bytes > budget)
+    // No count can show a create that arrives late, so its nodes are over the budget until they are removed.
+    const { route } = world.clients.find(({ name }) => name === session.name)?.machine ?? {};
+    if (bytes > budget && !(route?.hasLostCreate && world.hasStruck('write-overtaken')))
       world.fail('budget', `the paths of ${session.name} take ${bytes} bytes, and its budget is ${budget}`);
   }
 

@@ -147,7 +147,11 @@ async function checkOwners({ caller, names }: Member, members: Member[]): Promis
   const owners = await new Shards(caller.zk, SHARDS_PATH, names).owners();
   for (const { member, shard, grant } of before) {
     const identity = owners.get(shard)?.identity;
-    if (grant.held && names.includes(shard) && identity !== member.caller?.who)
+    // Inside one client, the next owner is granted before the last one's node has gone.
+    const isLocalHandover = members.some(
+      ({ caller: last }) => last?.who === identity && last?.zk === member.caller?.zk,
+    );
+    if (grant.held && names.includes(shard) && identity !== member.caller?.who && !isLocalHandover)
       caller.fail('shards', `was told that ${identity} owns the shard ${shard}`);
   }
 }

@@ -42,6 +42,7 @@ export class Call {
   knownBytes = 0;
   movedBytes = 0;
   movedAt: Instant | undefined;
+  stalledMs = 0;
   /** Its caller has gone, so it need not be sent, or sent again. */
   isCancelled = false;
   /** It has already cost one connection, for the sake of the lease. */

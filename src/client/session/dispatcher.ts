@@ -272,7 +272,7 @@ export class Dispatcher implements ConnectionListener {
   tick(connection: Connection, at: Instant): void {
     connection.tick();
     if (connection !== this.connection) return;
-    connection.window.tick(this.#isAwaited());
+    connection.window.tick(this.#isAwaited(), at);
     this.leaseKeeper.tick(at);
     // Replies that were far larger than the window guessed cannot be called back. But they can be left behind.
     if (this.leaseKeeper.isStarved(at) && connection.window.hasReads) connection.close(STARVED);

@@ -10,7 +10,7 @@
 import { multiRead } from '../../protocol/multi.js';
 import { getACL, getChildren, getChildren2, getData, getEphemerals } from '../../protocol/operations.js';
 import type { Call } from './call.js';
-import type { Instant } from './clock.js';
+import { CHECKS_PER_TIMEOUT, type Instant } from './clock.js';
 
 /** As a fraction of T, on top of the round trip of an empty connection. */
 const TARGET_DELAY = 1 / 32;
@@ -44,6 +44,7 @@ export class Window {
   isSlow = false;
 
   #targetMs = Infinity;
+  #tickMs = Infinity;
   #roundTripMs = 0;
   #limitBytes = FIRST_BYTES;
   #calls = 0;
@@ -58,6 +59,10 @@ export class Window {
   #movedBytes = 0;
   /** When the latest reply came, or the connection ceased to be empty. */
   #movedAt: Instant | undefined;
+  /** When this process was last seen to run, and how long it has been stalled in all: up to then, and up to `#movedAt`. */
+  #awakeAt = Infinity;
+  #stalledMs = 0;
+  #movedStalledMs = 0;
   /** The latest call that was answered and has not been measured. */
   #answered: Call | null = null;
   #wasUsed = false;
@@ -77,6 +82,7 @@ export class Window {
 
   open(timeoutMs: number, replyBytes: number): void {
     this.#targetMs = timeoutMs * TARGET_DELAY;
+    this.#tickMs = timeoutMs / CHECKS_PER_TIMEOUT;
     this.replyBytes = replyBytes;
   }
 
@@ -87,10 +93,11 @@ export class Window {
   }
 
   sent(call: Call, requestBytes: number): void {
-    if (this.#calls++ === 0) this.#movedAt = call.since;
+    if (this.#calls++ === 0) this.#noteMove(call.since as Instant);
     call.knownBytes = Math.max(requestBytes, BYTES_PER_CALL);
     call.movedBytes = this.#movedBytes;
     call.movedAt = this.#movedAt;
+    call.stalledMs = this.#movedStalledMs;
     this.#knownBytes += call.knownBytes;
     if (call.lane === 'ahead') this.#ownCalls++;
     else if (isPassing(call)) this.passing++;
@@ -101,7 +108,7 @@ export class Window {
     this.#calls--;
     this.#knownBytes -= call.knownBytes;
     this.#movedBytes = (this.#movedBytes + call.knownBytes + replyBytes) | 0;
-    this.#movedAt = at;
+    this.#noteMove(at);
     this.#answered = call;
     if (call.lane === 'ahead') this.#ownCalls--;
     else this.#wasUsed = true;
@@ -131,13 +138,17 @@ export class Window {
     this.#roundTripMs = Math.min(tookMs, this.#roundTripMs + stepMs);
     const allowedMs = this.#roundTripMs + this.#targetMs;
     const fitting = bytes * Math.min(allowedMs / tookMs, MAX_GROWTH);
-    this.isSlow ||= tookMs > allowedMs;
-    if (tookMs > allowedMs) this.#limitBytes = Math.max(Math.min(this.#limitBytes, fitting), MIN_BYTES);
+    // A stall of our own shows nothing about the link. If it narrowed the window, a process that runs long jobs would
+    // send only a few calls between two of them, and a release would wait behind the rest for many session timeouts.
+    const isSlow = tookMs - (this.#stalledMs - call.stalledMs) > allowedMs;
+    this.isSlow ||= isSlow;
+    if (isSlow) this.#limitBytes = Math.max(Math.min(this.#limitBytes, fitting), MIN_BYTES);
     else if (fitting > this.#limitBytes) this.#limitBytes = Math.min(fitting, MAX_BYTES);
   }
 
   /** What one run of calls showed does not hold for the next, so a tick with none starts afresh. */
-  tick(isWary: boolean): void {
+  tick(isWary: boolean, at: Instant): void {
+    this.#noteAwake(at);
     if (!this.#wasUsed && this.#reads === 0) {
       this.#replies = 0;
       this.#trustedReads = FIRST_READS;
@@ -145,6 +156,19 @@ export class Window {
     }
     this.#wasUsed = false;
     this.isSlow = false;
+  }
+
+  #noteMove(at: Instant): void {
+    this.#noteAwake(at);
+    this.#movedAt = at;
+    this.#movedStalledMs = this.#stalledMs;
+  }
+
+  /** A process that runs is seen at every tick, so one that has missed a whole tick was stalled. */
+  #noteAwake({ monotonic }: Instant): void {
+    const unseenMs = monotonic - this.#awakeAt;
+    if (unseenMs > 2 * this.#tickMs) this.#stalledMs += unseenMs;
+    this.#awakeAt = monotonic;
   }
 
   #bytes(): number {

@@ -15,7 +15,7 @@ import type { NodeData } from '../protocol/bodies.js';
 import type { Acl } from '../protocol/records.js';
 import { aclAndIdentityOf, QUEUE_OPTIONS, type QueueOptions } from './contenders.js';
 import { checkOwnPath } from './own-path.js';
-import { type Registration, register } from './register/register.js';
+import { type Registration, registerMember } from './register/register.js';
 import { waitFor } from './wait-for.js';
 
 /** Curator's UUID, which is ours too, or kazoo's 32 hex digits. */
@@ -83,7 +83,7 @@ export class DoubleBarrier {
     const expired = (): void => soon(() => end().catch(ignore));
     const observer = { connected: ignore, disconnected: ignore, expired, closed: ignore };
     try {
-      node = await register(zk, childOf(this.#path, name), this.#identity, { acl: this.#acl, signal });
+      node = await registerMember(zk, childOf(this.#path, name), this.#identity, { acl: this.#acl, signal });
       const { openedAt, isCounted } = await this.#untilOpen(node.path, signal);
       if (isCounted) link.observe(observer);
       else await end();

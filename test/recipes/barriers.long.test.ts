@@ -218,6 +218,24 @@ describe('a DoubleBarrier', () => {
     await Promise.all([member.enter(), next]);
   });
 
+  test('no longer counts once an enter has rejected that was aborted with its create on the way', async () => {
+    const path = freshPath();
+    const other = await rig.connect();
+    await other.create(path);
+    const { zk, proxy } = await rig.connectProxied();
+    const stop = new AbortController();
+    const creating = proxy.holdFrom(({ direction, opcode }) => direction === 'toClient' && opcode === Op.create2);
+    const quitting = failureOf(new DoubleBarrier(zk, path, 2).enter({ signal: stop.signal }));
+    const call = track(quitting);
+    await creating;
+    stop.abort('enough');
+    expect(await childrenOf(other, path)).toHaveLength(1);
+    expect(call.state).toBe('pending');
+    proxy.release('toClient');
+    expect(await quitting).toBe('enough');
+    expect(await childrenOf(other, path)).toEqual([]);
+  });
+
   test('lets a latecomer join a full round, and does not wait for one that came too late', async () => {
     const path = freshPath();
     const zk = await rig.connect();

@@ -187,3 +187,18 @@ test('a listing that is sent again after a throttled request forgets its first a
   proxy.release();
   expect((await waiter).held).toBe(true);
 });
+
+test("callers that pass a semaphore's gate together keep their order when one's create is throttled", async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const semaphore = new Semaphore(zk, freshPath(), 10);
+  await semaphore.acquire();
+  let creates = 0;
+  const throttled = proxy.fail(
+    ({ opcode, path }) => opcode === Op.create2 && path.includes('/leases/') && ++creates === 4,
+    -127,
+  );
+  const grants = await Promise.all(Array.from({ length: 8 }, () => semaphore.acquire()));
+  await throttled;
+  const tokens = grants.map(({ token }) => token);
+  expect(tokens).toEqual(tokens.toSorted((a, b) => Number(a - b)));
+});

@@ -1,6 +1,7 @@
 import { lookOutForLateCreate } from '../nodes/late-creates.js';
 import { Remover } from '../nodes/remover.js';
 import { type Found, searchOwnNodes } from '../nodes/search.js';
+import { PERMIT } from './layouts.js';
 import type { Line } from './line.js';
 import { type NodeEvent, type NodeState, OwnNode } from './own-node.js';
 import type { Site } from './site.js';
@@ -20,10 +21,15 @@ export function settleUnanswered(site: Site<NodeEvent>, line: Line, done: () => 
         link.retryLater(done);
         return;
       }
+      const made = new Set(found.map(({ prefix }) => byPrefix.get(prefix)));
+      const gap = nodes.reduce((at, node) => (made.has(node) ? at : Math.min(at, gateOrderOf(node) ?? at)), Infinity);
       for (const each of found) {
+        const node = byPrefix.get(each.prefix) as OwnNode;
+        // A throttled create can leave a gap. A permit behind it would pass a caller that was ahead at the gate.
+        const hasPassed = (gateOrderOf(node) ?? gap) > gap && !each.failure;
         // All of a key's creates have one prefix, so none of them can claim a node.
-        if (site.matcher.isKeyed) removeStray(site, each);
-        else adopt(byPrefix.get(each.prefix) as OwnNode, each);
+        if (site.matcher.isKeyed || hasPassed) removeStray(site, each);
+        else adopt(node, each);
       }
       for (const node of nodes) {
         const { state } = node;
@@ -34,6 +40,11 @@ export function settleUnanswered(site: Site<NodeEvent>, line: Line, done: () => 
       done();
     }),
   );
+}
+
+/** Only for the permit of a semaphore's waiter, whose place in line was settled before this node. */
+function gateOrderOf({ rule, waiter, order }: OwnNode): number | undefined {
+  return rule.layout === PERMIT && waiter && !waiter.acquisition.isTry ? order : undefined;
 }
 
 /** An unreadable node has no token to grant with. But its unique name shows that it is ours to delete. */

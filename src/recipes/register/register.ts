@@ -7,6 +7,7 @@ import {
   toBytes,
 } from '../../client/api/arguments.js';
 import type { ZooKeeper } from '../../client/api/zookeeper.js';
+import { ignore } from '../../client/callbacks.js';
 import { CLOSED, toError, ZooKeeperError } from '../../client/errors.js';
 import { linkOf } from '../../client/link.js';
 import type { Acl } from '../../protocol/records.js';
@@ -40,11 +41,31 @@ export interface Registration extends AsyncDisposable {
  * Keeps an ephemeral node at the path, and resolves once this session has it. Another session's node is waited out.
  * The signal and the timeout end only that first wait.
  */
-export async function register(
+export function register(
   zk: ZooKeeper,
   path: string,
   data: Data = null,
   options?: RegisterOptions,
+): Promise<Registration> {
+  return keepNode(zk, path, data, options, false);
+}
+
+/** For a node that others count. An abort rejects only once a node that was on its way has gone. */
+export function registerMember(
+  zk: ZooKeeper,
+  path: string,
+  data: Data,
+  options: RegisterOptions,
+): Promise<Registration> {
+  return keepNode(zk, path, data, options, true);
+}
+
+async function keepNode(
+  zk: ZooKeeper,
+  path: string,
+  data: Data,
+  options: RegisterOptions | undefined,
+  isMember: boolean,
 ): Promise<Registration> {
   checkOptions(options, ['acl', 'signal', 'timeoutMs']);
   const link = linkOf(zk);
@@ -62,7 +83,12 @@ export async function register(
     const reason = 'this client has already registered it; update or close that registration';
     throw toError({ code: 'NODE_EXISTS', reason }, 'register', path);
   }
-  await keeper.keep(first, acl, options?.signal, timeoutMs);
+  try {
+    await keeper.keep(first, acl, options?.signal, timeoutMs);
+  } catch (error) {
+    if (isMember && options?.signal?.aborted) await keeper.drop().catch(ignore);
+    throw error;
+  }
 
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => (closing ??= keeper.drop());

@@ -29,6 +29,8 @@ export interface LeaseUser {
 }
 
 export interface Sending {
+  /** False while it waits for room, or to be repeated after the server throttled it. No server can run it then. */
+  readonly isOut: boolean;
   /** Takes the request back if it is still waiting for room, and says whether it was. Its callback then never runs. */
   recall(): boolean;
 }

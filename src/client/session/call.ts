@@ -71,6 +71,10 @@ export class Call {
     return new Call(op, request, done, false, watch);
   }
 
+  get isOut(): boolean {
+    return this.xid !== 0;
+  }
+
   /** Takes the call back if it is still in the backlog, and says whether it was. */
   recall(): boolean {
     const wasWaiting = this.xid === 0 && !this.isCancelled;

@@ -1,5 +1,5 @@
 import type { Failure } from '../../client/errors.js';
-import type { Link } from '../../client/link.js';
+import type { Link, Sending } from '../../client/link.js';
 import { parentOf } from '../../client/paths.js';
 import type { CreateRequest } from '../../protocol/bodies.js';
 import { entry, type MultiResult, multi } from '../../protocol/multi.js';
@@ -64,7 +64,7 @@ export function makeDirectoryWithChild(
   options: DirectoryOptions,
   child: CreateRequest,
   done: (failure: Failure | null, childPath: string, czxid: bigint) => void,
-): void {
+): Sending {
   const support = ContainerSupport.of(link);
   const isContainer = options.persistent === 'nothing' && !support.isRuledOut;
   if (isContainer) support.sent();
@@ -76,7 +76,7 @@ export function makeDirectoryWithChild(
     entry(isContainer ? createContainer : create, requestFor(path, options, isContainer)),
     entry(create, child),
   ];
-  link.send(multi, { ops }, onReply, undefined, 'join');
+  return link.send(multi, { ops }, onReply, undefined, 'join');
 }
 
 function requestFor(path: string, { acl }: DirectoryOptions, isContainer: boolean): CreateRequest {

@@ -135,7 +135,7 @@ export class OwnerState {
       case 'disconnected':
         this.#lookout.handOver();
         if (stage.kind === 'creating') {
-          stage.claim.mayBeLate = suspectLateCreate(this.#link);
+          if (stage.sending.isOut) stage.claim.mayBeLate = suspectLateCreate(this.#link);
           this.moveTo({ kind: 'claimed', claim: stage.claim });
         } else if (!('claim' in stage)) this.moveTo(NONE);
         break;

@@ -70,7 +70,8 @@ class JointTurn implements Waiter {
         if (failure) this.#notCreated(nodes, failure);
         else for (const [index, node] of nodes.entries()) node.created((reply.results[index] as Created).body.path, 0n);
       });
-    link.send(multi, { ops }, onReply, undefined, 'join');
+    const sending = link.send(multi, { ops }, onReply, undefined, 'join');
+    for (const node of nodes) node.sending = sending;
   }
 
   #notCreated(nodes: readonly OwnNode[], failure: Failure): void {

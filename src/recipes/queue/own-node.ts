@@ -6,7 +6,7 @@
 //       +---------+    v       |                      Any state can turn to `ended`.
 //       +--------- unanswered -+
 import type { Failure } from '../../client/errors.js';
-import type { Link } from '../../client/link.js';
+import type { Link, Sending } from '../../client/link.js';
 import { childOf } from '../../client/paths.js';
 import type { NodeOwner, Notice } from '../../client/watches/table.js';
 import type { CreateRequest } from '../../protocol/bodies.js';
@@ -54,6 +54,8 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
   czxid = 0n;
   /** How long the create took. Measured only for a waiter with a deadline. */
   joinMs = 0;
+  /** Its latest create. */
+  sending: Sending | undefined;
 
   #state: NodeState = { kind: 'unsent', directory: 'assumed' };
   #watch: NodeWatch | undefined;
@@ -171,7 +173,8 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
     this.#watch = undefined;
     this.#settle();
     if (state.kind !== 'creating') return;
-    this.moveTo({ kind: 'unanswered', prefix: state.prefix, mayBeLate: suspectLateCreate(this.site.link) });
+    const mayBeLate = this.sending?.isOut ? suspectLateCreate(this.site.link) : (): boolean => false;
+    this.moveTo({ kind: 'unanswered', prefix: state.prefix, mayBeLate });
     // A keyed name does not say which create made it, and of nodes made together some may have gone since.
     if (this.isKeyed || this.waiter?.createTogether) this.waiter?.displaced(null);
   }

@@ -1,0 +1,38 @@
+import { expect, test } from 'vitest';
+import { Op } from '../../rig/proxy.js';
+import { Lock, MultiLock } from '../../src/index.js';
+import { freshPath, isLockCreate, quiet, reconnected, useServer } from '../support/fixture.js';
+
+const rig = useServer();
+const [NO_AUTH, THROTTLED] = [-102, -127];
+const readsConfig = ({ direction, path }) => direction === 'toServer' && path === '/zookeeper/config';
+
+test.for([
+  { name: 'Lock', open: (zk, path) => new Lock(zk, path) },
+  { name: 'MultiLock', open: (zk, path) => new MultiLock(zk, [path, `${path}-b`]) },
+])('a $name does not look out for a create that the server never ran', async ({ open }) => {
+  const { zk, proxy } = await rig.connectProxied();
+  const path = freshPath();
+  const lock = open(zk, path);
+  await zk.create(path, null);
+  await zk.create(`${path}-b`, null);
+  const other = await new Lock(zk, freshPath()).acquire();
+  // A client that cannot read the configuration has to assume that its writes can arrive late.
+  const hidden = proxy.fail(readsConfig, NO_AUTH);
+  proxy.cut();
+  await hidden;
+  await quiet(zk);
+
+  // The release runs ahead of the throttled create, so the client leaves the connection.
+  const isBack = reconnected(zk);
+  void proxy.fail(isLockCreate, THROTTLED);
+  const [grant] = await Promise.all([lock.acquire(), other.release(), isBack]);
+  await quiet(zk);
+  await grant.release();
+  const listings = proxy.frames.filter(
+    ({ direction, opcode }) => direction === 'toServer' && opcode === Op.getChildren,
+  );
+  expect(listings.length).toBeGreaterThan(0);
+  // The last byte of a listing's request asks for a watch.
+  expect(listings.filter(({ bytes }) => bytes.at(-1) === 1)).toEqual([]);
+});

@@ -105,6 +105,7 @@ export class Socket implements Wire, Peer {
   write(bytes: Buffer): boolean {
     const { clock, route, loop } = this.#around;
     const stream = this.#streams.toServer;
+    const sentAt = clock.now;
     if (stream.sentAt <= clock.now) this.#unsentBytes = 0;
     for (let at = 0; at < bytes.length; ) {
       const [start, end] = [at + 4, at + 4 + bytes.readInt32BE(at)];
@@ -113,7 +114,7 @@ export class Socket implements Wire, Peer {
       if (OPERATIONS.get(opcode)?.isWrite) this.#xids.write = bytes.readInt32BE(start);
       route.onFrame?.('toServer', opcode);
       this.#hasWritten = true;
-      this.#transmit('toServer', end - at, () => this.connection.receive(bytes, start, end));
+      this.#transmit('toServer', end - at, () => this.connection.receive(bytes, start, end, sentAt));
       at = end;
     }
     if (stream.sentAt <= clock.now) return true;

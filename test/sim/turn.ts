@@ -223,7 +223,7 @@ export class Turn {
     const client = this.#client;
     const [hold] = holds;
     if (!hold || world.theme.crowd || !world.chance(chance)) return undefined;
-    const ownsNode = client.expiries === this.#expiriesAtGrant && referee.tenures.takenAt(hold) === undefined;
+    const ownsNode = client.expiries === this.#expiriesAtGrant && referee.tenures.takenOf(hold) === undefined;
     const grants = this.#grants;
     const call =
       client.mayCommit && world.chance(0.75)

@@ -60,11 +60,11 @@ export class ServerConnection {
   }
 
   /** One frame, without its length. */
-  receive(bytes: Buffer, start: number, end: number): void {
+  receive(bytes: Buffer, start: number, end: number, sentAt?: number): void {
     reader.reset(bytes, start, end);
     if (this.#phase === 'new') this.#greet();
     else if (this.#phase !== 'open' || end - start > MAX_REQUEST_BYTES) this.close();
-    else this.#accept(this.session as Session);
+    else this.#accept(this.session as Session, sentAt);
   }
 
   /** Writes that have been forwarded go on. */
@@ -113,7 +113,7 @@ export class ServerConnection {
     if (!session) this.close();
   }
 
-  #accept(session: Session): void {
+  #accept(session: Session, sentAt: number | undefined): void {
     const server = this.#server;
     const { xid, type: opcode } = requestHeader.read(reader);
     const operation = OPERATIONS.get(opcode);
@@ -135,8 +135,9 @@ export class ServerConnection {
     else if (operation !== ping && operation !== closeSession && this.throttles.shift()) done(Err.THROTTLED);
     else if (operation === sync) server.sync(() => done(request));
     else if (operation.isWrite || operation === closeSession) {
-      server.submit({ session, opcode, request, isOutside: false, openedAt: this.#openedAt }, ({ err, response }) =>
-        done(err || response),
+      server.submit(
+        { session, opcode, request, isOutside: false, openedAt: this.#openedAt, sentAt },
+        ({ err, response }) => done(err || response),
       );
     } else {
       pending.state = 'read';

@@ -51,6 +51,8 @@ export interface Write {
   readonly isOutside: boolean;
   /** When the connection that brought it was opened. */
   readonly openedAt?: number;
+  /** When its client wrote it to the socket. */
+  readonly sentAt?: number | undefined;
   /** The leader ends the session by itself. */
   readonly isExpiry?: boolean;
 }

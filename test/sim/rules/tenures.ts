@@ -38,6 +38,20 @@ export interface Unreleased {
   readonly hasCallback: boolean;
 }
 
+/** A node that someone other than its session has deleted. */
+interface Taken {
+  readonly path: string;
+  readonly token: bigint;
+  readonly session: Session | null;
+  readonly identity: string | undefined;
+  readonly at: number;
+  readonly wasBehind: boolean;
+  /** Not by a client under test. */
+  readonly isOutside: boolean;
+  /** When each client first read that it is gone. */
+  readonly heardAt: Map<string, number>;
+}
+
 /** By then a holder on a healthy network has heard of a delete. */
 const NEWS_MS = 100;
 const HARMLESS_TO_NEWS = [
@@ -56,7 +70,7 @@ export class Tenures {
   readonly #places = new Map<string, Omit<Arrival, 'isForfeit'>[]>();
   /** The nodes that a session's own request has deleted, and those that were taken from it. */
   readonly #givenUp = new Set<string>();
-  readonly #taken: { path: string; token: bigint; session: Session | null; at: number; wasBehind: boolean }[] = [];
+  readonly #taken: Taken[] = [];
   /** The grants, lost ones too, whose callers have not released them. */
   readonly unreleased = new Set<Unreleased>();
   /** The callers that may take a node over from another session, each as its client's name and its identity. */
@@ -132,6 +146,8 @@ export class Tenures {
     // A wiped ensemble gives out the same zxids again, so news from before the wipe is of another node.
     if (this.#world.history.wipes.some((at) => sentAt < at)) return;
     this.#mourned.add(`${client.index} ${path} ${token}`);
+    const heardAt = this.takenOf({ path, token })?.heardAt;
+    if (heardAt && !heardAt.has(client.name)) heardAt.set(client.name, this.#world.clock.now);
     // A read that is to be repeated has set no watch as far as the client knows. The repeat tells it, as `#checkTold` sees.
     if (this.#world.history.faults.some(({ kind, worker }) => kind === 'throttled' && worker === client.index)) return;
     for (const tenure of this.#current) {
@@ -149,9 +165,9 @@ export class Tenures {
     }
   }
 
-  /** When someone else deleted its node, if anyone did. */
-  takenAt({ path, token }: Hold): number | undefined {
-    return this.#taken.find((node) => node.path === path && node.token === token)?.at;
+  /** How someone else deleted its node, if anyone did. */
+  takenOf({ path, token }: Pick<Hold, 'path' | 'token'>): Taken | undefined {
+    return this.#taken.find((node) => node.path === path && node.token === token);
   }
 
   killed(client: Client): void {
@@ -173,8 +189,9 @@ export class Tenures {
     const { write } = transaction;
     if (changes[0]?.type === EventType.CREATED) this.#checkBudget(write.session);
     const isReclaim = changes.some(
-      ({ type, node }) =>
-        type === EventType.DELETED && this.reclaimers.has(`${write.session.name} ${this.#identities.get(node)}`),
+      (change) =>
+        change.type === EventType.DELETED &&
+        (this.#mayReclaim(write, this.#identities.get(change.node)) || this.#isCrossedReclaim(change, write)),
     );
     for (const change of changes) {
       const { type, path, node } = change;
@@ -186,6 +203,17 @@ export class Tenures {
         this.#places.set(identity, [...this.placesOf(identity), { path, token: node.stat.czxid }]);
       }
     }
+  }
+
+  #mayReclaim({ session }: Write, identity: string | undefined): boolean {
+    return this.reclaimers.has(`${session.name} ${identity}`);
+  }
+
+  /** The documented gap: it deletes the marker of a node that it could reclaim, and had not heard of an outside delete. */
+  #isCrossedReclaim({ path, node }: Change, write: Write): boolean {
+    const taken = this.#taken.findLast((each) => each.session === node.owner && path.startsWith(`${each.path}.owner-`));
+    if (!taken?.isOutside || taken.token !== node.stat.czxid || !this.#mayReclaim(write, taken.identity)) return false;
+    return (write.sentAt ?? Infinity) <= (taken.heardAt.get(write.session.name) ?? Infinity);
   }
 
   #deleted({ path, node }: Change, { write }: Transaction, isReclaim: boolean): void {
@@ -200,7 +228,16 @@ export class Tenures {
       world.fail('trespass', `${write.session.name} deleted ${path}, which is a node of ${node.owner?.name}`);
     } else if (write.isOutside || isCrossing) {
       const at = world.clock.now;
-      this.#taken.push({ path, token, session: node.owner, at, wasBehind: this.#hasRivalAhead(path, node) });
+      this.#taken.push({
+        path,
+        token,
+        session: node.owner,
+        identity: this.#identities.get(node),
+        at,
+        wasBehind: this.#hasRivalAhead(path, node),
+        isOutside: write.isOutside,
+        heardAt: new Map(),
+      });
       const isSlow = world.hasStruck('throttled') || world.theme.crowd !== undefined;
       world.clock.after(isSlow ? T / 8 : NEWS_MS, () => this.#checkTold(path, token, world.clock.now - at));
       if (write.session !== node.owner || write.opcode === closeSession.opcode) {

@@ -128,11 +128,16 @@ export class Writes {
   #checkFence(write: Tracked, hold: Hold): void {
     const world = this.#world;
     const { path, token, lock } = hold;
-    // The documented gap: a keyed name is taken away and comes round again between the confirmation and the attempt.
+    // The documented gap: a name is taken away and comes round again between the confirmation and the attempt.
     const mayHaveLagged = world.ensemble.servers.some(({ heldUntil }) => heldUntil.down + heldUntil.all > 0);
-    const takenAt = this.#tenures.takenAt(hold) ?? Number.NaN;
+    const taken = this.#tenures.takenOf(hold);
+    const takenAt = taken?.at ?? Number.NaN;
     const isInGap = takenAt > (mayHaveLagged ? 0 : write.calledAt - LAG_MS) && world.ensemble.truth.nodes.has(path);
     if (isInGap && /\/k(_b)?_\d{10}$/.test(path)) return;
+    // Only an outside delete leaves an OwnerLock's marker standing. A reclaim takes it, and is no excuse.
+    const hasMarker = (each: string): boolean =>
+      each.startsWith(`${path}.owner-`) && world.ensemble.truth.nodes.get(each)?.stat.czxid === token;
+    if (isInGap && taken?.isOutside && [...world.ensemble.truth.nodes.keys()].some(hasMarker)) return;
     if (world.ensemble.truth.nodes.get(path)?.stat.czxid !== token) this.#fail('fenced', write, `outlived ${path}`);
     const last = this.#writers.get(lock);
     if (!last || last.from <= hold.from) this.#writers.set(lock, hold);

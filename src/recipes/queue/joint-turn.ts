@@ -93,6 +93,8 @@ class JointTurn implements Waiter {
   #findMissingDirectories(nodes: readonly OwnNode[]): void {
     for (const node of nodes) {
       const { link, directory } = node.site;
+      // Its create has been refused, so it cannot arrive late if the connection drops now.
+      node.sending = undefined;
       const onReply = (failure: Failure | null): void => {
         if (failure?.code === 'NO_NODE' && node.waiter) this.#pioneers.add(node);
         node.notCreated(this.#pioneers.has(node) ? 'missing' : 'assumed');

@@ -36,3 +36,15 @@ test.for([
   // The last byte of a listing's request asks for a watch.
   expect(listings.filter(({ bytes }) => bytes.at(-1) === 1)).toEqual([]);
 });
+
+test('a MultiLock does not look out for a create that was refused for a missing directory', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const path = freshPath();
+  const cut = proxy.drop(({ opcode }) => opcode === Op.exists);
+  void proxy.fail(readsConfig, NO_AUTH);
+  await Promise.all([new MultiLock(zk, [path]).withLock(() => quiet(zk)), cut]);
+  const listings = proxy.frames.filter(
+    ({ direction, opcode }) => direction === 'toServer' && opcode === Op.getChildren,
+  );
+  expect([proxy.connectionCount, listings.filter(({ bytes }) => bytes.at(-1) === 1)]).toEqual([2, []]);
+});

@@ -146,11 +146,11 @@ export class StateWork {
     const gate = new Barrier(zk, path);
     const isKeeper = meeting % this.#crew.workers === this.#crew.index;
     if (!isKeeper) await sleep(MEETING_MS / 5);
-    else if (!(await plainCall(this.#actor, () => gate.set().then(() => true)))) return;
+    else if (!(await plainCall({ ...this.#actor, zk }, () => gate.set().then(() => true)))) return;
     const from = clock();
     await (isKeeper ? sleep(MEETING_MS / 2) : gate.wait({ signal: AbortSignal.timeout(0.7 * MEETING_MS) }));
     recorder.state.gates.push({ path, kind: isKeeper ? 'shut' : 'wait', from, until: clock() });
-    if (isKeeper) await plainCall(this.#actor, () => gate.remove());
+    if (isKeeper) await plainCall({ ...this.#actor, zk }, () => gate.remove());
     else if (clock() - from > MEETING_MS / 5) recorder.count('barrier waits that were let through');
   }
 

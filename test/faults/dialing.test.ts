@@ -9,7 +9,16 @@ import { nodeHost } from '../../src/client/session/node-host.js';
 import { connect, Lock } from '../../src/index.js';
 import { LOOPBACK, reservePort } from '../../src/testing/ports.js';
 import { until } from '../../src/testing/until.js';
-import { connectFor, failureOf, freshPath, proxyFor, quiet, untilState, useServer } from '../support/fixture.js';
+import {
+  connectFor,
+  failureOf,
+  freshPath,
+  proxyFor,
+  quiet,
+  reconnected,
+  untilState,
+  useServer,
+} from '../support/fixture.js';
 
 const rig = useServer();
 const SECOND_LOOPBACK = '127.0.0.2';
@@ -148,4 +157,14 @@ test('the pause between rounds shrinks with the time that a lease has left', () 
   const dialer = new Dialer(readSettings(rig.server.address, {}, { ...nodeHost, random: () => 1, setTimer }));
   for (const leftMs of [Infinity, 800, 1]) dialer.dial({ maxDelayMs: 1000, rounds: 6, leftMs: () => leftMs });
   expect(setTimer.mock.calls.map(([, delayMs]) => delayMs)).toEqual([1000, 200, 50]);
+});
+
+test('a client whose last handshake was slow gives the next one time, and does not spend a round in vain', async () => {
+  const { zk, proxy } = await rig.connectProxied({ sessionTimeoutMs: 30_000, connectTimeoutMs: 2000 });
+  proxy.delay(550);
+  await Promise.all([reconnected(zk), proxy.cut()]);
+  const before = proxy.connectionCount;
+  await Promise.all([reconnected(zk), proxy.cut()]);
+  expect([before > 2, proxy.connectionCount - before]).toEqual([true, 1]);
+  await proxy.heal();
 });

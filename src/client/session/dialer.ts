@@ -165,7 +165,9 @@ export class Dialer {
     expired: (timeoutMs: number) => void,
     shares = this.rota.addressCount,
   ): void {
-    const shareMs = Math.max(roundMs / shares, 500) * Math.min(2 ** rounds, 2);
+    // On a link that was slow last time, a short first round would only renew the session, whose nodes block others.
+    const baseMs = Math.max(roundMs / shares, 500);
+    const shareMs = rounds > 0 || this.#usualMs > baseMs ? 2 * baseMs : baseMs;
     const leastMs = Math.max(LEAST_MS, 2 * this.#usualMs) * 2 ** rounds;
     const timeoutMs = Math.min(shareMs, Math.max(leftMs() / 3, leastMs));
     this.#timer?.cancel();

@@ -310,9 +310,9 @@ test('a mirror is not current until it has read what changed during its scan', a
   await Promise.all([proxy.holdFrom(sent(Op.getChildren)), proxy.cut()]);
   const afterScan = zk.exists('/');
   const [read] = await Promise.all([proxy.nextFrame(sent(Op.getData)), other.setData('/s/a', 'new')]);
-  void proxy.holdFrom(({ request }) => request === read);
+  const held = proxy.holdFrom(({ request }) => request === read);
   proxy.release('toServer');
-  await afterScan;
+  await Promise.all([afterScan, held]);
   expect(tree.isCurrent).toBe(false);
   proxy.release();
   await until('the mirror to be current', () => tree.isCurrent);

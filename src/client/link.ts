@@ -111,6 +111,12 @@ export function linkOf(client: object): Link {
   return link;
 }
 
+/** For what a client has one of. It is made at the first call, so a client that never needs it pays nothing. */
+export function oncePerLink<Value extends object>(make: (link: Link) => Value): (link: Link) => Value {
+  const made = new WeakMap<Link, Value>();
+  return (link) => made.get(link) ?? (made.set(link, make(link)).get(link) as Value);
+}
+
 /** A one-shot watch that is forgotten with the connection, so that no replayed event can reach a recipe. */
 export function boundWatch(kind: 'data' | 'children', path: string, notify: Watch['notify']): Watch {
   return { kind, path, isBound: true, isCancelled: false, notify };

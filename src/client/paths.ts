@@ -47,6 +47,10 @@ export function parentOf(path: string): string {
   return path.slice(0, path.lastIndexOf('/')) || '/';
 }
 
+export function nameOf(path: string): string {
+  return path.slice(path.lastIndexOf('/') + 1);
+}
+
 /** A prefix on every path. The server knows nothing of it, and nothing creates its node. */
 export class Chroot {
   /** Empty for no chroot. */

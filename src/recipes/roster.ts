@@ -1,8 +1,6 @@
 import { CLOSED, type Failure } from '../client/errors.js';
-import type { Link } from '../client/link.js';
+import { type Link, oncePerLink } from '../client/link.js';
 import { type Holder, LOSS } from './grant.js';
-
-const rosters = new WeakMap<Link, Roster>();
 
 /** Who waits for, holds or works under a lock on one client, so that closing the client can stop them in good order. */
 export class Roster {
@@ -11,12 +9,9 @@ export class Roster {
   #callbacks = 0;
   #onIdle: (() => void) | undefined;
 
-  static of(link: Link): Roster {
-    return rosters.get(link) ?? new Roster(link);
-  }
+  static readonly of = oncePerLink((link) => new Roster(link));
 
   private constructor(link: Link) {
-    rosters.set(link, this);
     link.whenClosing(() => this.#drain());
   }
 

@@ -1,10 +1,10 @@
-import { childOf, parentOf } from '../../client/paths.js';
+import { childOf, nameOf, parentOf } from '../../client/paths.js';
 import { markedBy } from '../../recipes/owner/owner-node.js';
 import { SEMAPHORE_LEASES, SEMAPHORE_LINE } from '../../recipes/queue/layouts.js';
 import { type Command, Exit, parseFlags, parseInteger, parsePath, UsageError } from '../command.js';
 import { CONNECTION_FLAGS, CONNECTION_HELP, readConnection, withClient } from '../connection.js';
 import { LockReader } from '../queue/reader.js';
-import { isLeaseName, isUniqueName, keyOf, nameOf, type Row } from '../queue/rows.js';
+import { isLeaseName, isUniqueName, keyOf, type Row } from '../queue/rows.js';
 import { describe, escapeText, print, warn } from '../terminal.js';
 import { removeHolder } from './remove.js';
 

@@ -7,10 +7,11 @@
 // none of them can raise a newer node to the version that another is about to delete.
 import type { ZooKeeper } from '../../client/api/zookeeper.js';
 import { hasCode, nullIf } from '../../client/errors.js';
+import { nameOf } from '../../client/paths.js';
 import type { Contender } from '../../recipes/contenders.js';
 import { OwnerLock } from '../../recipes/owner/owner-lock.js';
 import { markerPath } from '../../recipes/owner/owner-node.js';
-import { isUniqueName, nameOf } from '../queue/rows.js';
+import { isUniqueName } from '../queue/rows.js';
 
 const BREAKER = 'zk-baton break';
 

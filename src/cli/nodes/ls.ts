@@ -1,6 +1,6 @@
+import { nameOf } from '../../client/paths.js';
 import { type Command, Exit, parseFlags, parsePath } from '../command.js';
 import { CONNECTION_FLAGS, CONNECTION_HELP, readConnection, withClient } from '../connection.js';
-import { nameOf } from '../queue/rows.js';
 import { describeUnreadable, escapeText, hexId, outputClosed, style, toJson, warn, write } from '../terminal.js';
 import { type Entry, walk } from './walk.js';
 

@@ -1,10 +1,10 @@
 // Whether `queue --recursive` would show more. It is only for a hint, so it stops early on a large tree.
 import { hasCode } from '../../client/errors.js';
-import { childOf } from '../../client/paths.js';
+import { childOf, nameOf } from '../../client/paths.js';
 import { markedBy } from '../../recipes/owner/owner-node.js';
 import { MAX_IN_FLIGHT } from '../connection.js';
 import type { LockReader } from './reader.js';
-import { isUniqueName, keyOf, nameOf } from './rows.js';
+import { isUniqueName, keyOf } from './rows.js';
 
 const MAX_VISITS = 8 * MAX_IN_FLIGHT;
 

@@ -1,4 +1,5 @@
 // Who holds and who waits, told from the nodes alone, whatever recipe or library made them.
+import { nameOf } from '../../client/paths.js';
 import type { Contender } from '../../recipes/contenders.js';
 import { type Family, type ParsedName, parseName } from '../../recipes/queue/layouts.js';
 
@@ -25,10 +26,6 @@ export function groupRows<Key>(rows: readonly Row[], keyOfRow: (row: Row) => Key
   const groups = new Map<Key, Row[]>();
   for (const row of rows) if (!groups.get(keyOfRow(row))?.push(row)) groups.set(keyOfRow(row), [row]);
   return groups;
-}
-
-export function nameOf(path: string): string {
-  return path.slice(path.lastIndexOf('/') + 1);
 }
 
 /** Such a name has a random part, so no later node ever has it. */

@@ -1,11 +1,11 @@
 // Every lock in a subtree, for one request a node: a contender is read, and any other node is listed.
 import { hasCode } from '../../client/errors.js';
-import { childOf, parentOf } from '../../client/paths.js';
+import { childOf, nameOf, parentOf } from '../../client/paths.js';
 import { markedBy } from '../../recipes/owner/owner-node.js';
 import { SEMAPHORE_LEASES, SEMAPHORE_LINE } from '../../recipes/queue/layouts.js';
 import { MAX_IN_FLIGHT } from '../connection.js';
 import type { LockReader } from './reader.js';
-import { areLeases, groupByKey, isUniqueName, nameOf, type Row, semaphoreRows } from './rows.js';
+import { areLeases, groupByKey, isUniqueName, type Row, semaphoreRows } from './rows.js';
 
 export interface Survey {
   /** By the path of the lock, then as for a single lock. */

@@ -9,7 +9,7 @@ import { checkOperations, type MultiOperation, operationError, writeEntry } from
 import { isThere, repeatIfLost } from '../api/trees.js';
 import { ignore, onAbort } from '../callbacks.js';
 import { CLOSED, type Failure, hasCode, nullIf, READ_ONLY, toError, type ZooKeeperError } from '../errors.js';
-import type { Link } from '../link.js';
+import { oncePerLink } from '../link.js';
 import { parentOf } from '../paths.js';
 import type { Session } from '../session/session.js';
 import { Commit, type Fence } from './commit.js';
@@ -31,18 +31,8 @@ export type Change<Result extends Data | undefined = Data | undefined> = (
 const FIRST_PAUSE_MS = 2;
 const LONGEST_PAUSE_MS = 250;
 
-const writesByLink = new WeakMap<Link, Writes>();
-
-/** Made on demand, so a client that never commits pays nothing. */
-export function writesOf(link: Link): Writes {
-  let writes = writesByLink.get(link);
-  if (!writes) {
-    // Every Link is a Session. The interface only keeps recipes from its other members.
-    writes = new Writes(link as Session);
-    writesByLink.set(link, writes);
-  }
-  return writes;
-}
+// Every Link is a Session. The interface only keeps recipes from its other members.
+export const writesOf = oncePerLink((link) => new Writes(link as Session));
 
 export class Writes {
   readonly committer: Committer;

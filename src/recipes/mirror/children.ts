@@ -1,3 +1,5 @@
+import { nameOf } from '../../client/paths.js';
+
 /** Past this many changes, one sort costs less than a search and a splice for each. */
 const MAX_PATCHES = 1000;
 
@@ -34,10 +36,6 @@ export class Children {
   #note(path: string): void {
     if (this.#sorted && this.#sorted.stale.push(path) > MAX_PATCHES) this.#sorted = undefined;
   }
-}
-
-function nameOf(path: string): string {
-  return path.slice(path.lastIndexOf('/') + 1);
 }
 
 /** The index of the first name that does not sort before `name`. */

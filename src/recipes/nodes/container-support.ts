@@ -1,9 +1,8 @@
 import { ignore } from '../../client/callbacks.js';
-import type { Link, LinkObserver } from '../../client/link.js';
+import { type Link, type LinkObserver, oncePerLink } from '../../client/link.js';
 
 /** One or two lost requests may be the network's doing. */
 const MAX_HANG_UPS = 3;
-const byLink = new WeakMap<Link, ContainerSupport>();
 
 /**
  * Learns whether a client's servers can make container nodes. One that cannot may just hang up, as ClickHouse Keeper
@@ -17,13 +16,10 @@ export class ContainerSupport implements LinkObserver {
   /** Counts hang-ups until there is a verdict, which is final. */
   #state: number | 'supported' | 'unsupported' = 0;
 
-  static of(link: Link): ContainerSupport {
-    return byLink.get(link) ?? new ContainerSupport(link);
-  }
+  static readonly of = oncePerLink((link) => new ContainerSupport(link));
 
   private constructor(link: Link) {
     this.#link = link;
-    byLink.set(link, this);
   }
 
   get isRuledOut(): boolean {

@@ -1,7 +1,6 @@
-import type { Link, LinkObserver } from '../../client/link.js';
+import { type Link, type LinkObserver, oncePerLink } from '../../client/link.js';
 import { Removal, type Unwanted } from './removal.js';
 
-const removers = new WeakMap<Link, Remover>();
 const NONE: ReadonlySet<Removal> = new Set();
 
 /**
@@ -12,13 +11,10 @@ export class Remover implements LinkObserver {
   readonly #link: Link;
   readonly #byGroup = new Map<string, Set<Removal>>();
 
-  static of(link: Link): Remover {
-    return removers.get(link) ?? new Remover(link);
-  }
+  static readonly of = oncePerLink((link) => new Remover(link));
 
   private constructor(link: Link) {
     this.#link = link;
-    removers.set(link, this);
     link.observe(this);
   }
 

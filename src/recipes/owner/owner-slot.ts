@@ -3,7 +3,7 @@
 // looks at the state alone, so the way back from any fault is the ordinary way forward.
 import type { Failure } from '../../client/errors.js';
 import type { LeaseUser, Link, LinkObserver } from '../../client/link.js';
-import { parentOf } from '../../client/paths.js';
+import { nameOf, parentOf } from '../../client/paths.js';
 import type { Timer } from '../../client/session/host.js';
 import type { NodeOwner } from '../../client/watches/table.js';
 import { multi } from '../../protocol/multi.js';
@@ -218,7 +218,7 @@ export class OwnerSlot implements LinkObserver, LeaseUser, NodeOwner {
 
   #lookOutFor(marker: string): void {
     const [link, path] = [this.#link, this.#path];
-    lookOutForLateCreate(link, parentOf(path), marker.slice(marker.lastIndexOf('/') + 1), ({ czxid }) => {
+    lookOutForLateCreate(link, parentOf(path), nameOf(marker), ({ czxid }) => {
       const slot = slots.get(link, path);
       // A create that is still in flight has not made a marker that an earlier request found.
       const claim = slot && slot.#state.stage.kind !== 'creating' ? slot.#state.claim : undefined;

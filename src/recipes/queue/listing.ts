@@ -1,3 +1,4 @@
+import { nameOf } from '../../client/paths.js';
 import type { NameVisitor } from '../../protocol/reader.js';
 import type { NameMatcher } from './layouts.js';
 import type { Line } from './line.js';
@@ -72,7 +73,7 @@ export class Listing implements NameVisitor {
   }
 
   claimPath(path: string): void {
-    const name = path.slice(path.lastIndexOf('/') + 1);
+    const name = nameOf(path);
     if (this.#matcher.matchName(name)) this.claim({ name, sequence: this.#matcher.sequence });
   }
 

@@ -1,5 +1,5 @@
 // Guesses whether a lock's directory is missing, before the server is asked. A wrong guess either way costs one write.
-import type { Link } from '../../client/link.js';
+import { oncePerLink } from '../../client/link.js';
 import { parentOf } from '../../client/paths.js';
 
 const REMEMBERED = 2048;
@@ -20,17 +20,13 @@ class Recent<Value> {
   }
 }
 
-const byLink = new WeakMap<Link, NewPaths>();
-
 export class NewPaths {
   /** The directories that this client has used of late. They are likely to be there still. */
   readonly #used = new Recent<true>();
   /** How the first uses under each parent went. */
   readonly #scores = new Recent<number>();
 
-  static of(link: Link): NewPaths {
-    return byLink.get(link) ?? (byLink.set(link, new NewPaths()).get(link) as NewPaths);
-  }
+  static readonly of = oncePerLink(() => new NewPaths());
 
   isLikelyNew(directory: string): boolean {
     return !this.#used.get(directory) && (this.#scores.get(parentOf(directory)) ?? UNKNOWN) >= LIKELY_NEW;

@@ -1,3 +1,4 @@
+import { nameOf } from '../../client/paths.js';
 import { lookOutForLateCreate } from '../nodes/late-creates.js';
 import { Remover } from '../nodes/remover.js';
 import { type Found, searchOwnNodes } from '../nodes/search.js';
@@ -57,7 +58,7 @@ function adopt(node: OwnNode, { path, czxid, failure }: Found): void {
 function removeStray(site: Site<NodeEvent>, { path, czxid }: Found): void {
   const { link, matcher, id } = site;
   // One key can be the start of another.
-  if (!matcher.matchName(path.slice(path.lastIndexOf('/') + 1)) || OwnNode.isInLine(link, path, czxid)) return;
+  if (!matcher.matchName(nameOf(path)) || OwnNode.isInLine(link, path, czxid)) return;
   const name = matcher.isKeyed ? (czxid === 0n ? 'doubtful' : 'vouched') : 'unique';
   const refused = (): void => site.apply({ kind: 'refused' });
   Remover.of(link).takeFound({ path, group: id, czxid, name, priority: 'urgent', mayWait: true, refused });

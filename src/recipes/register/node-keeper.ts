@@ -1,7 +1,7 @@
 import { ignore, onAbort } from '../../client/callbacks.js';
 import { CLOSED, type Failure, nameAwaiter, toError, type ZooKeeperError } from '../../client/errors.js';
 import { boundWatch, type Link, type LinkObserver, type Sending } from '../../client/link.js';
-import { parentOf } from '../../client/paths.js';
+import { nameOf, parentOf } from '../../client/paths.js';
 import type { Watch } from '../../client/watches/table.js';
 import { entry, type MultiEntry, multi } from '../../protocol/multi.js';
 import { create, create2, getChildren2, getData, type Operation, setData } from '../../protocol/operations.js';
@@ -69,7 +69,7 @@ export class NodeKeeper implements LinkObserver {
   private constructor(link: Link, path: string) {
     this.#link = link;
     this.#path = path;
-    this.#name = path.slice(path.lastIndexOf('/') + 1);
+    this.#name = nameOf(path);
     this.#watch = boundWatch('children', path, () => {
       this.isRegistered = false;
       // A write that was meant for the old node must not meet the next one.

@@ -15,7 +15,7 @@ import type { NodeData } from '../protocol/bodies.js';
 import type { Acl } from '../protocol/records.js';
 import { aclAndIdentityOf, QUEUE_OPTIONS, type QueueOptions } from './contenders.js';
 import { checkOwnPath } from './own-path.js';
-import { type Registration, registerMember } from './register/register.js';
+import { type Registration, register, untilUnregistered } from './register/register.js';
 import { waitFor } from './wait-for.js';
 
 /** Curator's UUID, which is ours too, or kazoo's 32 hex digits. */
@@ -72,19 +72,20 @@ export class DoubleBarrier {
     const zk = this.#zk;
     const link = linkOf(zk);
     const name = this.#nextName;
+    const own = childOf(this.#path, name);
     const signal = options?.signal;
     this.#state = 'waiting';
     let node: Registration | undefined;
     const end = async (): Promise<void> => {
       link.unobserve(observer);
-      await node?.close();
+      await (node ? node.close() : untilUnregistered(zk, own));
     };
     // Once inside, a node that came back would be counted for the next round.
     const expired = (): void => soon(() => end().catch(ignore));
     const observer = { connected: ignore, disconnected: ignore, expired, closed: ignore };
     try {
-      node = await registerMember(zk, childOf(this.#path, name), this.#identity, { acl: this.#acl, signal });
-      const { openedAt, isCounted } = await this.#untilOpen(node.path, signal);
+      node = await register(zk, own, this.#identity, { acl: this.#acl, signal });
+      const { openedAt, isCounted } = await this.#untilOpen(own, signal);
       if (isCounted) link.observe(observer);
       else await end();
       this.#nextName = link.host.uuid();

@@ -73,6 +73,10 @@ class PermitTurn implements Waiter {
     return occupancyOf(this.acquisition.link, this.#leases.directory) <= this.#leases.rule.permits;
   }
 
+  isOrderSettled(place: Place): boolean {
+    return place === this.#permitNode;
+  }
+
   admitted(node: Place): void {
     if (node === this.#gateNode) {
       // Those who pass the gate together keep the order that they had there.

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
-import { Lock, MultiLock } from '../../src/index.js';
+import { Lock, MultiLock, register } from '../../src/index.js';
 import { freshPath, isLockCreate, quiet, reconnected, useServer } from '../support/fixture.js';
 
 const rig = useServer();
@@ -35,6 +35,24 @@ test.for([
   expect(listings.length).toBeGreaterThan(0);
   // The last byte of a listing's request asks for a watch.
   expect(listings.filter(({ bytes }) => bytes.at(-1) === 1)).toEqual([]);
+});
+
+test('a registration does not look out for a create that the server never ran', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const path = freshPath();
+  await zk.create(path, null);
+  const other = await new Lock(zk, freshPath()).acquire();
+  const hidden = proxy.fail(readsConfig, NO_AUTH);
+  proxy.cut();
+  await hidden;
+  await quiet(zk);
+
+  const throttled = proxy.fail(isLockCreate, THROTTLED);
+  const registering = register(zk, `${path}/member`);
+  await throttled;
+  await Promise.all([reconnected(zk), other.release(), registering]);
+  await quiet(zk);
+  expect(proxy.frames.filter((frame) => frame.opcode === Op.getChildren && frame.path === path)).toEqual([]);
 });
 
 test('a MultiLock does not look out for a create that was refused for a missing directory', async () => {

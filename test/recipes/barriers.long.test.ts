@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
-import { Barrier, DoubleBarrier } from '../../src/index.js';
+import { Barrier, DoubleBarrier, Permission } from '../../src/index.js';
 import { until } from '../../src/testing/until.js';
 import {
   childrenOf,
@@ -234,6 +234,23 @@ describe('a DoubleBarrier', () => {
     proxy.release('toClient');
     expect(await quitting).toBe('enough');
     expect(await childrenOf(other, path)).toEqual([]);
+  });
+
+  test('rejects an aborted enter while the delete of its former node is being refused', async () => {
+    const path = freshPath();
+    const zk = await rig.connect();
+    const acl = [{ perms: Permission.ALL & ~Permission.DELETE, scheme: 'world', id: 'anyone' }];
+    await zk.create(path, null, { acl });
+    const member = new DoubleBarrier(zk, path, 2);
+    const [first, second] = [new AbortController(), new AbortController()];
+    const entering = failureOf(member.enter({ signal: first.signal }));
+    await untilChildren(zk, path, 1);
+    await settle(zk);
+    first.abort('enough');
+    expect(await entering).toBe('enough');
+    const again = failureOf(member.enter({ signal: second.signal }));
+    second.abort('enough again');
+    expect(await again).toBe('enough again');
   });
 
   test('lets a latecomer join a full round, and does not wait for one that came too late', async () => {

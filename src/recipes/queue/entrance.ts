@@ -96,7 +96,7 @@ export class Entrance {
           node.end();
         }
       });
-    node.sending = link.send(createForOrigin, node.beginCreate(), onReply, undefined, 'join');
+    node.awaitsCreate(link.send(createForOrigin, node.beginCreate(), onReply, undefined, 'join'));
   }
 
   /** A lock on a new path is granted after this one write, where a create, a directory and a create would be three. */
@@ -105,7 +105,7 @@ export class Entrance {
     const { directory: before } = node.state as { directory: 'assumed' | 'missing' | 'made' };
     const options = directoryOptionsOf(node);
     this.#isBusy = true;
-    node.sending = makeDirectoryWithChild(link, directory, options, node.beginCreate(), (failure, path, czxid) =>
+    const sending = makeDirectoryWithChild(link, directory, options, node.beginCreate(), (failure, path, czxid) =>
       inOneStep(() => {
         const isThere = !failure || failure.code === 'NODE_EXISTS';
         if (isThere) {
@@ -126,6 +126,7 @@ export class Entrance {
         }
       }),
     );
+    node.awaitsCreate(sending);
   }
 
   /** Makes the queue's directory, or its parent. */

@@ -71,7 +71,7 @@ class JointTurn implements Waiter {
         else for (const [index, node] of nodes.entries()) node.created((reply.results[index] as Created).body.path, 0n);
       });
     const sending = link.send(multi, { ops }, onReply, undefined, 'join');
-    for (const node of nodes) node.sending = sending;
+    for (const node of nodes) node.awaitsCreate(sending);
   }
 
   #notCreated(nodes: readonly OwnNode[], failure: Failure): void {
@@ -94,7 +94,7 @@ class JointTurn implements Waiter {
     for (const node of nodes) {
       const { link, directory } = node.site;
       // Its create has been refused, so it cannot arrive late if the connection drops now.
-      node.sending = undefined;
+      node.awaitsCreate(null);
       const onReply = (failure: Failure | null): void => {
         if (failure?.code === 'NO_NODE' && node.waiter) this.#pioneers.add(node);
         node.notCreated(this.#pioneers.has(node) ? 'missing' : 'assumed');

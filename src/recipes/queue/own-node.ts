@@ -25,7 +25,8 @@ import type { Site } from './site.js';
 export type NodeState =
   /** If its directory is `missing` or just `made`, it is sent even with no waiter: a childless container is never swept. */
   | { readonly kind: 'unsent'; readonly directory: 'assumed' | 'missing' | 'made' }
-  | { readonly kind: 'creating'; readonly prefix: string }
+  /** It has no `sending` while no create of its own can be on the way. */
+  | { readonly kind: 'creating'; readonly prefix: string; sending: Sending | null }
   /** The reply to the create never came, so the node may or may not exist. If it `mayBeLate`, it may yet come to. */
   | { readonly kind: 'unanswered'; readonly prefix: string; readonly mayBeLate: () => boolean }
   | { readonly kind: 'waiting' | 'holding' | 'ended' };
@@ -54,8 +55,6 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
   czxid = 0n;
   /** How long the create took. Measured only for a waiter with a deadline. */
   joinMs = 0;
-  /** Its latest create. */
-  sending: Sending | undefined;
 
   #state: NodeState = { kind: 'unsent', directory: 'assumed' };
   #watch: NodeWatch | undefined;
@@ -146,8 +145,13 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
   beginCreate(): CreateRequest {
     const { layout, identity: data, acl } = this.rule;
     const prefix = layout.newPrefix(this.site.link.host.uuid());
-    this.moveTo({ kind: 'creating', prefix });
+    this.moveTo({ kind: 'creating', prefix, sending: null });
     return { path: childOf(this.site.directory, prefix), data, acl, flags: CreateMode.EPHEMERAL_SEQUENTIAL };
+  }
+
+  /** Null once the server has refused the create, if the node is not told `notCreated` at once. */
+  awaitsCreate(sending: Sending | null): void {
+    if (this.#state.kind === 'creating') this.#state.sending = sending;
   }
 
   created(path: string, czxid: bigint): void {
@@ -173,7 +177,7 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
     this.#watch = undefined;
     this.#settle();
     if (state.kind !== 'creating') return;
-    const mayBeLate = this.sending?.isOut ? suspectLateCreate(this.site.link) : (): boolean => false;
+    const mayBeLate = state.sending?.isOut ? suspectLateCreate(this.site.link) : (): boolean => false;
     this.moveTo({ kind: 'unanswered', prefix: state.prefix, mayBeLate });
     // A keyed name does not say which create made it, and of nodes made together some may have gone since.
     if (this.isKeyed || this.waiter?.createTogether) this.waiter?.displaced(null);

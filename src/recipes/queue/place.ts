@@ -39,6 +39,8 @@ export interface Waiter {
   failed(failure: Failure, path?: string): void;
   /** A condition of the recipe's own, asked when nobody blocks the node. */
   mayEnter?(place: Place): boolean;
+  /** Whether the node's order among ours was settled in another queue, so that it must be made in that order. */
+  isOrderSettled?(place: Place): boolean;
   /** For a recipe that sends its own create. Called while that could go out in this queue. */
   createTogether?(): void;
   /** For a holder that serves callers of its own. Called in each decision, so also once its watch or lease is good. */

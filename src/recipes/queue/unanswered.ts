@@ -2,7 +2,6 @@ import { nameOf } from '../../client/paths.js';
 import { lookOutForLateCreate } from '../nodes/late-creates.js';
 import { Remover } from '../nodes/remover.js';
 import { type Found, searchOwnNodes } from '../nodes/search.js';
-import { PERMIT } from './layouts.js';
 import type { Line } from './line.js';
 import { type NodeEvent, type NodeState, OwnNode } from './own-node.js';
 import type { Site } from './site.js';
@@ -23,11 +22,13 @@ export function settleUnanswered(site: Site<NodeEvent>, line: Line, done: () => 
         return;
       }
       const made = new Set(found.map(({ prefix }) => byPrefix.get(prefix)));
-      const gap = nodes.reduce((at, node) => (made.has(node) ? at : Math.min(at, gateOrderOf(node) ?? at)), Infinity);
+      const ordered = new Set(nodes.filter((node) => node.waiter?.isOrderSettled?.(node)));
+      let gap = Infinity;
+      for (const node of ordered) if (!made.has(node)) gap = Math.min(gap, node.order);
       for (const each of found) {
         const node = byPrefix.get(each.prefix) as OwnNode;
-        // A throttled create can leave a gap. A permit behind it would pass a caller that was ahead at the gate.
-        const hasPassed = (gateOrderOf(node) ?? gap) > gap && !each.failure;
+        // A throttled create can leave a gap. A node behind it would pass one that was promised an earlier place.
+        const hasPassed = ordered.has(node) && node.order > gap && !each.failure;
         // All of a key's creates have one prefix, so none of them can claim a node.
         if (site.matcher.isKeyed || hasPassed) removeStray(site, each);
         else adopt(node, each);
@@ -41,11 +42,6 @@ export function settleUnanswered(site: Site<NodeEvent>, line: Line, done: () => 
       done();
     }),
   );
-}
-
-/** Only for the permit of a semaphore's waiter, whose place in line was settled before this node. */
-function gateOrderOf({ rule, waiter, order }: OwnNode): number | undefined {
-  return rule.layout === PERMIT && waiter && !waiter.acquisition.isTry ? order : undefined;
 }
 
 /** An unreadable node has no token to grant with. But its unique name shows that it is ours to delete. */

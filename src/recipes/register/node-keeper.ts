@@ -23,7 +23,8 @@ interface Wish {
 
 /** Every write leads back to `unknown`, so each one is chosen from a read that has just been answered. */
 type State =
-  | { kind: 'unknown' | 'missing' | 'theirs' | 'asking' | 'creating' | 'resting' }
+  | { kind: 'unknown' | 'missing' | 'theirs' | 'asking' | 'resting' }
+  | { kind: 'creating'; sending: Sending }
   | { kind: 'ours'; version: number }
   /** A write to a node that was ours when last read. */
   | { kind: 'writing'; version: number; sending: Sending }
@@ -63,7 +64,11 @@ export class NodeKeeper implements LinkObserver {
   #mayCreateBeLate: (() => boolean) | undefined;
 
   static of(link: Link, path: string): NodeKeeper {
-    return keepers.get(link, path) ?? new NodeKeeper(link, path);
+    return NodeKeeper.find(link, path) ?? new NodeKeeper(link, path);
+  }
+
+  static find(link: Link, path: string): NodeKeeper | undefined {
+    return keepers.get(link, path);
   }
 
   private constructor(link: Link, path: string) {
@@ -128,7 +133,7 @@ export class NodeKeeper implements LinkObserver {
   disconnected(): void {
     const state = this.#state;
     if (state.kind === 'writing') noteLateWrite(this.#link, { path: this.#path, version: state.version });
-    if (state.kind === 'creating') this.#mayCreateBeLate = suspectLateCreate(this.#link);
+    if (state.kind === 'creating' && state.sending.isOut) this.#mayCreateBeLate = suspectLateCreate(this.#link);
     if (state.kind !== 'removing') this.#state = UNKNOWN;
     this.isRegistered = false;
     this.#takeDrop()?.();
@@ -212,7 +217,6 @@ export class NodeKeeper implements LinkObserver {
   /** Parents are persistent, because another library's watch on one would not outlast a sweep. */
   #create(wish: Wish): void {
     const [link, path] = [this.#link, this.#path];
-    this.#state = { kind: 'creating' };
     // Noted before the reply, which may be lost.
     this.#stored = wish;
     this.#storedAcl = wish.acl;
@@ -222,7 +226,7 @@ export class NodeKeeper implements LinkObserver {
     };
     const request = { path, data: wish.data, acl: wish.acl, flags: CreateMode.EPHEMERAL };
     const steps = stepsPastLateWrites(link, path, 0, wish.data);
-    this.#send(steps.length > 0 ? create : create2, request, steps, (failure) => {
+    const sending = this.#send(steps.length > 0 ? create : create2, request, steps, (failure) => {
       if (failure) this.#stored = this.#storedAcl = null;
       if (failure?.code !== 'NO_NODE') done(failure);
       else {
@@ -230,6 +234,7 @@ export class NodeKeeper implements LinkObserver {
         makeDirectory(link, parentOf(path), { acl: wish.acl, persistent: 'directory and ancestors' }, done);
       }
     });
+    this.#state = { kind: 'creating', sending };
   }
 
   #write(wish: Wish, current: number): void {
@@ -266,7 +271,10 @@ export class NodeKeeper implements LinkObserver {
       czxid: 0n,
       name: 'doubtful',
       priority: 'ordinary',
-      refused: (failure) => this.#rejectAll(this.#errorOf(failure)),
+      refused: (failure) => {
+        this.#rejectAll(this.#errorOf(failure));
+        this.#takeDrop()?.(failure);
+      },
       gone: () => {
         this.#stored = this.#storedAcl = null;
         this.#takeDrop()?.();

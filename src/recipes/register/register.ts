@@ -7,7 +7,6 @@ import {
   toBytes,
 } from '../../client/api/arguments.js';
 import type { ZooKeeper } from '../../client/api/zookeeper.js';
-import { ignore } from '../../client/callbacks.js';
 import { CLOSED, toError, ZooKeeperError } from '../../client/errors.js';
 import { linkOf } from '../../client/link.js';
 import type { Acl } from '../../protocol/records.js';
@@ -41,31 +40,11 @@ export interface Registration extends AsyncDisposable {
  * Keeps an ephemeral node at the path, and resolves once this session has it. Another session's node is waited out.
  * The signal and the timeout end only that first wait.
  */
-export function register(
+export async function register(
   zk: ZooKeeper,
   path: string,
   data: Data = null,
   options?: RegisterOptions,
-): Promise<Registration> {
-  return keepNode(zk, path, data, options, false);
-}
-
-/** For a node that others count. An abort rejects only once a node that was on its way has gone. */
-export function registerMember(
-  zk: ZooKeeper,
-  path: string,
-  data: Data,
-  options: RegisterOptions,
-): Promise<Registration> {
-  return keepNode(zk, path, data, options, true);
-}
-
-async function keepNode(
-  zk: ZooKeeper,
-  path: string,
-  data: Data,
-  options: RegisterOptions | undefined,
-  isMember: boolean,
 ): Promise<Registration> {
   checkOptions(options, ['acl', 'signal', 'timeoutMs']);
   const link = linkOf(zk);
@@ -83,12 +62,7 @@ async function keepNode(
     const reason = 'this client has already registered it; update or close that registration';
     throw toError({ code: 'NODE_EXISTS', reason }, 'register', path);
   }
-  try {
-    await keeper.keep(first, acl, options?.signal, timeoutMs);
-  } catch (error) {
-    if (isMember && options?.signal?.aborted) await keeper.drop().catch(ignore);
-    throw error;
-  }
+  await keeper.keep(first, acl, options?.signal, timeoutMs);
 
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => (closing ??= keeper.drop());
@@ -111,6 +85,12 @@ async function keepNode(
     close,
     [Symbol.asyncDispose]: close,
   };
+}
+
+/** A `register` that is aborted rejects at once. This waits, as `close` does, until a node that was on its way has gone. */
+export async function untilUnregistered(zk: ZooKeeper, path: string): Promise<void> {
+  const link = linkOf(zk);
+  await NodeKeeper.find(link, link.chroot.resolve(path))?.drop();
 }
 
 /** The data may be sent again at any time, long after the caller has reused its buffer. */

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { Op, startProxy } from '../../rig/proxy.js';
 import { until } from '../../src/testing/until.js';
-import { freshPath, useServer } from '../support/fixture.js';
+import { failureOf, freshPath, useServer } from '../support/fixture.js';
 import { clientIn, Scene, startChild } from './scene.js';
 
 const rig = useServer();
@@ -61,3 +61,16 @@ test.concurrent.for([
     expect(await scene.nodesOf({ sessionId: proxy.session.id })).toEqual([]);
   },
 );
+
+test('when the link drops during a close, an unanswered read is CLOSED, and a write stays unknown', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const held = proxy.holdFrom(({ direction, opcode }) => direction === 'toServer' && opcode === Op.create2);
+  const calls = [zk.create(freshPath()), zk.getData('/')].map(failureOf);
+  await held;
+  const ending = proxy.nextFrame(({ opcode }) => opcode === Op.closeSession);
+  const closing = zk.close();
+  await ending;
+  proxy.cut();
+  await closing;
+  expect((await Promise.all(calls)).map(({ code }) => code)).toEqual(['CONNECTION_LOSS', 'CLOSED']);
+});

@@ -263,7 +263,8 @@ export class Dispatcher implements ConnectionListener {
 
     for (const [index, call] of unanswered.entries()) {
       if (salvaged.has(call)) continue;
-      const loss = lossOf(call, index, failure, connection.server);
+      // It is the close, and not the drop, that keeps a read from being sent again.
+      const loss = (!call.op.isWrite && this.#closedBy) || lossOf(call, index, failure, connection.server);
       reportRequest(this.#settings, connection.server, call, loss);
       if (!call.isBound) call.done(loss, undefined);
     }

@@ -105,6 +105,22 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     await alone.leave();
   },
 
+  /** The second enter finds the first one's node still there, with its delete being refused. */
+  async 'undeletable-member'(kit) {
+    await kit.create('/e/d', { acl: aclWithout(Permission.DELETE) });
+    const barrier = new DoubleBarrier(kit.zk, '/e/d', 2);
+    for (let count = 0; count < 2; count++) {
+      const stop = new AbortController();
+      const entry = barrier.enter({ signal: stop.signal });
+      await kit.stillWaits(entry);
+      stop.abort();
+      await assert.rejects(entry, { name: 'AbortError' });
+    }
+    await kit.setAcl('/e/d');
+    await kit.pause(1500);
+    assert.deepEqual(kit.children('/e/d'), []);
+  },
+
   /** A join moves under twice the shards that it must, and interrupts no other. */
   async 'few-moves'(kit) {
     const { zk, other } = kit;

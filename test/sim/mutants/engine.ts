@@ -63,6 +63,10 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'if (isOther) this.#stored = null;',
     '',
   ]),
+  'outwaits-refusal': mutant('waits for a delete that the server keeps refusing', 'recipes/register/node-keeper', [
+    'this.#takeDrop()?.(failure);',
+    '',
+  ]),
   'removal-outlives-session': mutant('goes on with a removal in the next session', 'recipes/nodes/removal', [
     'this.#sessionId !== this.#link.sessionId',
     'false',

@@ -9,6 +9,7 @@ const HAUNTS: [RunOptions, ...mutants: string[]][] = [
     'granted-late-node',
     'granted-as-another',
     'keeps-late-data',
+    'outwaits-refusal',
     'reason-is-answer',
     'removal-outlives-session',
     'container-parents',

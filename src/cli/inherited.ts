@@ -14,7 +14,10 @@ interface Descriptor {
 /** Those above stderr. They are read on loading, which must come before anything opens a file, a socket or stdout. */
 export const inheritedDescriptors: readonly number[] = findInherited();
 
-/** So far Node has opened only what its event loops need: kernel objects with no file, and both ends of some pipes. */
+/**
+ * So far Node has opened only what its event loops need: kernel objects with no file, and both ends of some pipes. A file
+ * that a module preloaded through NODE_OPTIONS has opened looks inherited, and is passed on.
+ */
 function findInherited(): number[] {
   const all = descriptorsOf('self');
   const readable = new Set(all.filter(({ isWritable }) => !isWritable).map(({ target }) => target));

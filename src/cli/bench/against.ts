@@ -1,4 +1,5 @@
-// The ratios between two ensembles that were measured in the same rounds.
+// The ratios between two ensembles that were measured in the same rounds. A figure here is the geometric mean of its
+// rounds, so on a noisy machine it differs from the report's own, which is for all samples together.
 import { type Change, changeOf } from './changes.js';
 import { DEPTH_FIGURES, entriesOf, FIGURES, type FigureName, RUN_FIGURES } from './figures.js';
 import type { DepthSamples, Rate, Samples } from './samples.js';

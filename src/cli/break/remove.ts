@@ -4,7 +4,8 @@
 // directory is made anew, and an OwnerLock's node always has the same name. A new node starts at version 0, so such a
 // node is first stamped: written back unchanged, which raises its version and, in the same step, tells its token. Only
 // if that is the right one is the node deleted, at the raised version. Those who break one path take turns, so that
-// none of them can raise a newer node to the version that another is about to delete.
+// none of them can raise a newer node to the version that another is about to delete. This assumes that no other
+// program writes to a new holder's node in that same moment. zk-baton's locks never do.
 import type { ZooKeeper } from '../../client/api/zookeeper.js';
 import { hasCode, nullIf } from '../../client/errors.js';
 import { nameOf } from '../../client/paths.js';

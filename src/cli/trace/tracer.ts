@@ -24,7 +24,10 @@ export interface Observer {
 /** Half-open, since `echo ruok | nc` closes its side before the answer comes. */
 const SOCKET_OPTIONS = { noDelay: true, allowHalfOpen: true };
 
-/** Passes on every byte as it came, and tells its observers what it makes of them. */
+/**
+ * Passes on every byte as it came, and tells its observers what it makes of them. TLS is only towards the server, which
+ * therefore sees the tracer's certificate for every client.
+ */
 export class Tracer {
   readonly listener = createServer(SOCKET_OPTIONS, (client) => void this.#accept(client));
   readonly #upstream: Upstream;

@@ -1,4 +1,6 @@
-// Works out each lock's queue from what the servers told the traced clients.
+// Works out each lock's queue from what the servers told the traced clients. So a contender that does not use the tracer
+// appears only when a traced client lists it, and an expired session's node stays until a traced client hears of that.
+// An OwnerLock has no queue to draw.
 import { posix } from 'node:path';
 import { parseName } from '../../../recipes/queue/layouts.js';
 import { escapeText } from '../../terminal.js';

@@ -1,4 +1,20 @@
-// npm run sim: see docs/simulator.md.
+// npm run sim: see docs/simulator.md. It exits with 1 if a run fails, and with 2 on a wrong argument.
+//
+// Each line of a transcript has the virtual time in milliseconds, who acts, and what happens. The random part of a
+// node's name is cut to four digits, and `grep -v -e ping -e sync` hides the heartbeats.
+//
+//   c0          a client, in a process of its own
+//   c0.1.2      turn 2 of that client's caller 1; c0.last is the caller at the end of the run
+//   c0.1.2/0    a call that is nested in that turn
+//   write 7     a write, a commit or an update, named by its data
+//   f0.1        a turn of a foreign contender, which acts as Curator or kazoo does
+//   s2, s2:c0   a server, and its end of a connection with that client; #7 is a request's xid
+//   FAULT       a fault strikes; one of the servers also names the client at which it was aimed
+//   BROKEN      a rule is broken, and the run ends; search test/sim for the rule's name to find its check
+//
+// In about four runs of ten the holders are stubborn: they hold on while any call that need not wait for them is
+// pending, so that a release cannot hide a hang. Some runs are an errand instead of a contest. That is a short script for
+// what random callers seldom meet: wrong arguments, unreadable nodes, stored names, and what a turn costs in requests.
 import { type Arguments, readArguments, USAGE } from './arguments.js';
 import { loadSimulator, type Simulator } from './bundle.js';
 import { MUTANTS } from './mutants/all.js';

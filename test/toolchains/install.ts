@@ -1,4 +1,5 @@
 // Runs once before these tests: installs the packed package, and the programs that use it, outside the checkout.
+// This directory is a package of its own, so that a plain `npm ci` does not download its tools.
 import { cpSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

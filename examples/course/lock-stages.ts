@@ -81,7 +81,7 @@ export async function lock(t: Trial): Promise<void> {
   const behind = await joinAsRival(t);
   t.expected = sample.list(t.path);
   await t.zk.delete(quitter);
-  await t.silently('when the waiter ahead of it gave up, though the holder still held', () => false, 5 * QUIET_MS);
+  await t.silently('when the waiter ahead of it gave up, though the holder still held', () => false, 2 * QUIET_MS);
   await t.zk.delete(holder);
   const node = await expectLocked(t, 'The nodes ahead of it have gone. Is it waiting for the one behind it?');
   await t.zk.delete(behind);

@@ -123,19 +123,20 @@ const commands = {
   },
   async lock(directory) {
     let prefix = `${randomUUID()}-lock-`;
-    for (let hasWaited = false; ; ) {
+    let ahead;
+    for (;;) {
       const woken = once(events, 'wake');
       const names = (await list(directory, 1)).sort((a, b) => a.slice(-10) - b.slice(-10));
       const own = names.find((name) => name.startsWith(prefix));
       if (!own) {
         const { err } = await create(`${directory}/${prefix}`, '', 3);
         if (err && (has('creates-again') || has('new-session'))) prefix = `${randomUUID()}-lock-`;
-      } else if (own === names[0] || (hasWaited && has('no-second-look'))) {
+      } else if (own === names[0] || (has('no-second-look') && ahead && !names.includes(ahead))) {
         Object.assign(state, { held: `${directory}/${own}`, provenAt: performance.now() });
         return 'locked';
       } else {
+        ahead = names[names.indexOf(own) - 1];
         await woken;
-        hasWaited = (await list(directory)).length <= names.length;
       }
     }
   },

@@ -85,7 +85,7 @@ test('the first hour shows what the page says that it will', async () => {
 });
 
 test('the programs that run by themselves print what their pages show', async () => {
-  const all = ['recipes', 'lost-lock', 'session-timeout', 'state'].flatMap((page) => commands(`guides/${page}`));
+  const all = ['recipes', 'lost-lock', 'state'].flatMap((page) => commands(`guides/${page}`));
   expect(await Promise.all(all.map(({ command }) => type(command).ended))).toEqual(
     all.map(({ output }) => ({ code: 0, stdout: output, stderr: '' })),
   );

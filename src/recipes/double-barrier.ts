@@ -40,7 +40,13 @@ interface Stay {
   end(): Promise<void>;
 }
 
-/** Lets a number of members begin a piece of work together, and end it together. One object is one member. */
+/**
+ * Lets a number of members begin a piece of work together, and end it together. One object is one member.
+ *
+ * The path's node is the barrier's own: a write to its data lets the waiting members in. Behind an ObserverMaster, a
+ * create that was held up through a reconnect can count for up to a second in a later round, which may then open with
+ * a member too few.
+ */
 export class DoubleBarrier {
   readonly #zk: ZooKeeper;
   readonly #path: string;

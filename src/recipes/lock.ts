@@ -18,11 +18,16 @@ export interface LockOptions extends QueueOptions {
    * `key: undefined` is a TypeError, since it would take another lock.
    */
   key?: string;
-  /** Keeps the node between this client's turns, which is far faster and gives up strict order. Excludes `key`. */
+  /**
+   * Keeps the node between this client's turns, which is far faster and gives up strict order. Excludes `key`.
+   * A client's lingering locks of one path and layout share a node, which has the `identity` and `acl` of the caller that
+   * made it. An idle node goes without a release, so a refusal of that delete is reported on no channel.
+   */
   linger?: boolean | LingerOptions;
   /**
    * Takes `within` from the async context, so that a call from inside a `withLock` callback enters. Unsafe where
-   * unrelated work can inherit that context, as through a shared task queue.
+   * unrelated work can inherit that context, as through a shared task queue. On Node 20, the first such `withLock` starts
+   * an AsyncLocalStorage, which makes every promise in the process a little slower. So does an OwnerLock's.
    */
   reentrant?: boolean;
 }

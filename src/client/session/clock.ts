@@ -15,7 +15,10 @@ const COARSE_UPTIME_MS = 1000;
 /** More than the round trips of a greeting, each of which may have to wait out a stall. */
 const LISTENING_SLICES = 8;
 
-/** When the wall clock jumps, the machine was suspended or the clock was set. The uptime tells which. */
+/**
+ * When the wall clock jumps, the machine was suspended or the clock was set. The uptime tells which. A machine that is
+ * suspended for more than a few percent of the time may be granted no lock until that stops.
+ */
 class Clock {
   readonly host: Host;
   /** How far each clock was ahead of the monotonic one after the latest jump. */

@@ -41,6 +41,10 @@ export interface Mirror extends AsyncDisposable, Iterable<[path: string, node: N
 /**
  * Resolves once the subtree is loaded. The root need not exist yet, but must be readable if it does, and a chroot must
  * exist. The signal ends only that first wait. Needs ZooKeeper 3.6.
+ *
+ * ZooKeeper sends no event for a change of ACL, so that shows only at the node's next event or the next reconnect. A root
+ * that becomes unreadable ends the mirror with NO_AUTH, and a reply over `maxResponseBytes` with PROTOCOL_ERROR. A node
+ * whose name has an emoji, which the server cannot list correctly, is left out.
  */
 export function mirror(zk: ZooKeeper, path: string, options?: MirrorOptions): Promise<Mirror> {
   return new Promise<Mirror>((resolve, reject) => {

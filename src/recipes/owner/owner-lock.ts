@@ -10,7 +10,10 @@ import { markerPath } from './owner-node.js';
 import { OwnerSlot } from './owner-slot.js';
 
 export interface OwnerLockOptions {
-  /** The node will hold `<local ip>:<taskId>`. That text is the caller's identity. */
+  /**
+   * The node will hold `<local ip>:<taskId>`. That text is the caller's identity. The address is that of the client's
+   * first connection. On a host with several, use `owner` for `reclaim`, since a restarted task may connect from another.
+   */
   taskId?: string | number;
   /** The whole text of the node, in place of `taskId`. */
   owner?: string;

@@ -38,7 +38,8 @@ export interface Registration extends AsyncDisposable {
 
 /**
  * Keeps an ephemeral node at the path, and resolves once this session has it. Another session's node is waited out.
- * The signal and the timeout end only that first wait.
+ * The signal and the timeout end only that first wait. Missing parents are made persistent. It fails with NODE_EXISTS
+ * if a persistent node is at the path, or this client has registered it already.
  */
 export async function register(
   zk: ZooKeeper,

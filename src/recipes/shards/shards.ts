@@ -30,7 +30,10 @@ export class Shards {
   readonly #names: readonly string[];
   readonly #options: Required<QueueOptions>;
 
-  /** `shards` is a list of names, or a count that stands for the names from '0' on. There can be 100,000. */
+  /**
+   * `shards` is a list of names, or a count that stands for the names from '0' on. There can be 100,000. Members may name
+   * different shards, as during a deploy. Each shard then goes to a member that names it, even if the loads become uneven.
+   */
   constructor(zk: ZooKeeper, path: string, shards: number | readonly string[], options: QueueOptions = {}) {
     checkOptions(options, QUEUE_OPTIONS);
     this.#zk = zk;

@@ -163,6 +163,11 @@ export class LeaseKeeper {
     this.renew(at);
   }
 
+  /** The connection is about to be left for its silence. That counts against a proof even if it began before the proof. */
+  fellSilent(): void {
+    if (this.isProving) this.#ticksUnanswered = SLOW_TICKS;
+  }
+
   disconnected(): void {
     if (this.#ticksUnanswered >= SLOW_TICKS) this.#vainMoves++;
     this.#isProbing = false;

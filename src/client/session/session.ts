@@ -216,6 +216,7 @@ export class Session implements Link, DispatcherOwner {
         this.dispatcher.ping();
         break;
       case 'drop':
+        this.lease.fellSilent();
         this.dispatcher.connection?.drop(`the server was silent for ${Math.round(effect.silentMs)} ms`);
         break;
       case 'expire':

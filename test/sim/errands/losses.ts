@@ -212,4 +212,23 @@ export const LOSS_ERRANDS: Record<string, Errand> = {
     assert.ok(kit.node('/last'));
     assert.ok(kit.world.clock.now - closedAt < T / 20);
   },
+
+  /** A holder tries one other connection, whether the silence began before its probe or with it. */
+  async 'one-vain-move'(kit) {
+    const { zk, client, world } = kit;
+    let moves = 0;
+    zk.on('state', (state) => state === 'connected' && moves++);
+    await using _ = await new baton.Lock(zk, '/e/a').acquire();
+    await kit.pause(world.between(100, T / 4));
+    client.mayReconnect = true;
+    client.machine.route.toClient.delayMs += T / 5;
+    const reads = [];
+    for (let count = 0; count < 40; count++) {
+      reads.push(zk.exists('/e').catch(codeOf));
+      await kit.pause(T / 20);
+    }
+    client.machine.route.toClient.delayMs -= T / 5;
+    await Promise.all(reads);
+    assert.ok(moves <= 1, `it moved ${moves} times`);
+  },
 };

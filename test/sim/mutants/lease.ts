@@ -46,6 +46,10 @@ export const LEASE_MUTANTS: Record<string, Mutant> = {
     'const MAX_VAIN_MOVES = 2',
     'const MAX_VAIN_MOVES = Infinity',
   ]),
+  'uncounted-move': mutant('forgets a move for a silence that began before the probe', 'client/session/session', [
+    'this.lease.fellSilent();',
+    '',
+  ]),
   'step-is-suspend': mutant('takes a step of the wall clock for a suspend', 'client/session/clock', [
     'this.#readSuspendedMs() ?? Math.max(jumpMs, 0)',
     'Math.max(jumpMs, 0)',

@@ -68,6 +68,40 @@ test.each(['the same', 'another'])(
   },
 );
 
+test("a late node is removed once, so that a second delete cannot take the next holder's", async () => {
+  const { zk, proxy } = await clientAtTwoHops();
+  const rival = await rig.connect();
+  const { path: directory } = await zk.create(freshPath());
+  const path = `${directory}/lock`;
+  const lateMarker = await createLate(zk, proxy, path, 'late');
+  const theirs = new OwnerLock(rival, path, { owner: 'rival' }).acquire();
+  await quiet(rival);
+  const lost = proxy.drop(({ bytes }) => bytes.includes(markerPath(path, zk.sessionId, 'next')));
+  const removal = proxy.holdFrom(({ opcode, bytes }) => opcode === Op.multi && bytes.includes(lateMarker));
+  const stop = new AbortController();
+  const ours = new OwnerLock(zk, path, { owner: 'next' }).acquire({ signal: stop.signal });
+  await Promise.all([lost, removal]);
+  stop.abort();
+  await expect(ours).rejects.toBe(stop.signal.reason);
+  // The removal that is held back was chosen for the late node, which must therefore still be there.
+  expect(String((await rival.getData(path)).data)).toBe('late');
+  proxy.release();
+  const grant = await theirs;
+  await quiet(zk);
+  expect([grant.held, (await rival.exists(path))?.czxid]).toEqual([true, grant.token]);
+});
+
+test('a registration that is given up in an outage sets no lookout at one hop', async () => {
+  const { zk, proxy } = await rig.connectProxied();
+  const { path: directory } = await zk.create(freshPath());
+  const stop = new AbortController();
+  zk.on('state', () => stop.abort('enough'));
+  void proxy.drop(({ opcode }) => opcode === Op.create2);
+  await expect(register(zk, `${directory}/me`, null, { signal: stop.signal })).rejects.toBe('enough');
+  await quiet(zk);
+  expect(proxy.frames.filter(({ opcode }) => opcode === Op.getChildren)).toEqual([]);
+});
+
 /** A registration whose first create, with the data 'old', has yet to arrive. */
 async function registeredOnRetry() {
   const { zk, proxy } = await clientAtTwoHops();

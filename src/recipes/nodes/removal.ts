@@ -22,7 +22,7 @@ export interface Unwanted {
   readonly path: string;
   /** The removals of one lock share this. */
   readonly group: string;
-  /** Zero if it is not known. Then any node of this session at the path is meant. */
+  /** Zero if it is not known. Then any node of this session at the path is meant, provided that its marker stands. */
   readonly czxid: bigint;
   /** `vouched` and `doubtful` names can return. Nothing has hinted that a `vouched` one has changed hands. */
   readonly name: 'unique' | 'vouched' | 'doubtful';
@@ -141,7 +141,10 @@ export class Removal {
       };
       link.send(getChildren2, { path: marker, watch: false }, onMarker, undefined, priority);
     }
-    const isOurs = (stat: Stat): boolean => (czxid ? stat.czxid === czxid : stat.ephemeralOwner === link.sessionId);
+    // Without its marker, a node of this session is another identity's. That one has a removal of its own, and to delete
+    // the node from under it would turn its delete on the next holder's node.
+    const isOurs = (stat: Stat): boolean =>
+      czxid ? stat.czxid === czxid : stat.ephemeralOwner === link.sessionId && (!marker || targets.length > 0);
     const finish = (isThere: boolean, stat?: Stat): void => {
       if (this.#step !== reading) return;
       if (isThere) found(path, stat);

@@ -36,7 +36,8 @@ export function settleUnanswered(site: Site<NodeEvent>, line: Line, done: () => 
       for (const node of nodes) {
         const { state } = node;
         if (state.kind !== 'unanswered') continue;
-        if (state.mayBeLate()) lookOutForLateCreate(link, directory, state.prefix, (late) => removeStray(site, late));
+        const mayBeLate = (site.matcher.isKeyed || !made.has(node)) && state.mayBeLate();
+        if (mayBeLate) lookOutForLateCreate(link, directory, state.prefix, (late) => removeStray(site, late));
         node.notCreated('assumed');
       }
       done();

@@ -164,10 +164,11 @@ export class NodeKeeper implements LinkObserver {
     this.#state = state;
     if (!this.#link.isConnected) return;
     const wish = this.#wish;
-    if (state.kind === 'ours') this.#mayCreateBeLate = undefined;
-    else if (this.#mayCreateBeLate && (state.kind !== 'unknown' || !wish)) this.#lookOutForCreate();
+    // By the reply, it is known whether the create made a node, and whether this connection has two hops.
+    if (this.#mayCreateBeLate) this.#read();
     // Another ACL means that the node is left from an earlier registration.
-    if (!wish || this.#dropped || (state.kind === 'ours' && wish.acl !== (this.#storedAcl ?? wish.acl))) this.#remove();
+    else if (!wish || this.#dropped || (state.kind === 'ours' && wish.acl !== (this.#storedAcl ?? wish.acl)))
+      this.#remove();
     else if (state.kind === 'unknown') this.#read();
     else if (state.kind === 'missing') this.#create(wish);
     else if (state.kind === 'ours') this.#tend(wish, state.version);
@@ -195,6 +196,8 @@ export class NodeKeeper implements LinkObserver {
       { path: this.#path, watch: true },
       (failure, node) => {
         this.isRegistered = !failure && node.stat.ephemeralOwner === this.#link.sessionId;
+        if (!this.isRegistered && this.#mayCreateBeLate?.()) this.#lookOutForCreate();
+        this.#mayCreateBeLate = undefined;
         if (failure?.code === 'NO_NODE') this.#enter({ kind: 'missing' });
         else if (failure) this.#obstructed(failure.code === 'PROTOCOL_ERROR' ? NOT_EPHEMERAL : failure);
         else if (node.stat.ephemeralOwner === 0n) this.#obstructed(NOT_EPHEMERAL);
@@ -289,9 +292,6 @@ export class NodeKeeper implements LinkObserver {
   /** A keeper takes any node of this session at its path for its own, so only a node that has no keeper is a stray. */
   #lookOutForCreate(): void {
     const [link, path] = [this.#link, this.#path];
-    const mayBeLate = this.#mayCreateBeLate?.();
-    this.#mayCreateBeLate = undefined;
-    if (!mayBeLate) return;
     lookOutForLateCreate(link, parentOf(path), this.#name, (found) => {
       if (found.path === path && !keepers.get(link, path)) new NodeKeeper(link, path).#enter(UNKNOWN);
     });

@@ -1,11 +1,13 @@
 // A create that is applied long after it was given up, and then a second fault. The operator plays the late request.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
-import { OwnerLock, register } from '../../../src/index.js';
+import { linkOf } from '../../../src/client/link.js';
+import { OwnerLock, register, type ZooKeeper } from '../../../src/index.js';
 import { entry, multi } from '../../../src/protocol/multi.js';
-import { create, create2, getChildren2, remove } from '../../../src/protocol/operations.js';
+import { create, create2, getChildren, getChildren2, remove } from '../../../src/protocol/operations.js';
 import { ANY_VERSION, CreateMode, OPEN_ACL } from '../../../src/protocol/records.js';
 import type { Node, Session } from '../model/tree.js';
+import type { Client } from '../world.js';
 import type { Errand, Kit } from './kit.js';
 
 /** A client that cannot read the configuration must allow for late writes. */
@@ -19,6 +21,7 @@ async function hideConfig(kit: Kit): Promise<void> {
 /** Resolves as the first client sends such a request, which is lost with all behind it. The link is cut soon after. */
 function loseNext({ client, world }: Kit, opcode: number): Promise<void> {
   const { route } = client.machine;
+  client.mayReconnect = true;
   return new Promise((resolve) => {
     route.onFrame = (direction, sent): void => {
       const { socket } = route;
@@ -41,18 +44,24 @@ function arrive({ world, zk }: Kit, nodes: Record<string, string>, replaced?: st
   world.ensemble.submit(world.ensemble.find(zk.sessionId) as Session, multi.opcode, { ops });
 }
 
+/** Gives up an acquire of /e/o as `first`, whose create is lost and then arrives. */
+async function leaveLateOwner(kit: Kit): Promise<void> {
+  const { zk } = kit;
+  await hideConfig(kit);
+  const lost = loseNext(kit, multi.opcode);
+  await assert.rejects(new OwnerLock(zk, '/e/o', { owner: 'first' }).acquire({ timeoutMs: 5 }), {
+    code: 'LOCK_TIMEOUT',
+  });
+  await lost.then(() => kit.pause(200));
+  const hash = createHash('sha256').update('first').digest('hex').slice(0, 16);
+  arrive(kit, { '/e/o': 'first', [`/e/o.owner-${zk.sessionId.toString(16).padStart(16, '0')}-${hash}`]: '' });
+}
+
 export const LATE_CREATE_ERRANDS: Record<string, Errand> = {
   /** The next create is unanswered while the late node is being removed, and must not be granted that node. */
   async 'late-owner'(kit) {
     const { zk, world } = kit;
-    await hideConfig(kit);
-    const lost = loseNext(kit, multi.opcode);
-    await assert.rejects(new OwnerLock(zk, '/e/o', { owner: 'first' }).acquire({ timeoutMs: 5 }), {
-      code: 'LOCK_TIMEOUT',
-    });
-    await lost.then(() => kit.pause(200));
-    const hash = createHash('sha256').update('first').digest('hex').slice(0, 16);
-    arrive(kit, { '/e/o': 'first', [`/e/o.owner-${zk.sessionId.toString(16).padStart(16, '0')}-${hash}`]: '' });
+    await leaveLateOwner(kit);
     await loseNext(kit, getChildren2.opcode);
     const owner = world.random.pick(['first', 'second']);
     await using grant = await new OwnerLock(zk, '/e/o', { owner }).acquire();
@@ -61,6 +70,41 @@ export const LATE_CREATE_ERRANDS: Record<string, Errand> = {
       [grant.held, kit.node('/e/o')?.stat.czxid, `${kit.node('/e/o')?.data}`],
       [true, grant.token, owner],
     );
+  },
+
+  /** A second removal of the late node would let a quick rival in, whose node the first would then delete. */
+  async 'late-owner-and-rival'(kit) {
+    const { zk, other, world } = kit;
+    await leaveLateOwner(kit);
+    (world.clients[1] as Client).machine.route.latencyMs = 0.1;
+    await kit.pause(10);
+    const takeTurn = (client: ZooKeeper, owner: string): Promise<void> =>
+      new OwnerLock(client, '/e/o', { owner }).withLock(async (grant) => {
+        await kit.pause(300);
+        assert.deepEqual([grant.held, kit.node('/e/o')?.stat.czxid], [true, grant.token]);
+      });
+    const theirs = takeTurn(other, 'rival');
+    await kit.pause(20);
+    void loseNext(kit, multi.opcode);
+    await Promise.all([theirs, takeTurn(zk, world.random.pick(['first', 'second', 'second']))]);
+    assert.deepEqual(kit.children('/e'), []);
+  },
+
+  /** With one hop, a create that was not found cannot come later. So its directory needs no lookout. */
+  async 'abandoned-registration'(kit) {
+    const { zk } = kit;
+    await kit.create('/e');
+    const { lease } = linkOf(zk);
+    const hadTwoHops = lease.hasTwoHops;
+    const stop = new AbortController();
+    zk.on('state', () => stop.abort());
+    void loseNext(kit, create2.opcode);
+    await assert.rejects(register(zk, '/e/me', null, { signal: stop.signal }), { name: 'AbortError' });
+    await kit.pause(300);
+    const requests = kit.recordRequests();
+    await kit.create('/e/you');
+    await kit.pause(1500);
+    assert.equal(requests.includes(getChildren.opcode), hadTwoHops || lease.hasTwoHops);
   },
 
   /** The late node has the data of its time. */

@@ -10,6 +10,8 @@ const HAUNTS: [RunOptions, ...mutants: string[]][] = [
     'granted-as-another',
     'keeps-late-data',
     'outwaits-refusal',
+    'removes-unmarked-node',
+    'uncounted-move',
     'reason-is-answer',
     'removal-outlives-session',
     'container-parents',

@@ -80,7 +80,7 @@ export class Nest {
   }
 
   async #work(call: Call, grant: Grant, hasCallback: boolean, depth: number): Promise<void> {
-    const { client, stage } = this.#caller;
+    const { client, zk, stage } = this.#caller;
     const { world, referee } = stage;
     const { id, entry } = call;
     const holds = this.#holds.filter(({ lock }) => entry.locks.some(({ name }) => name === lock));
@@ -91,7 +91,7 @@ export class Nest {
     if (rival) world.fail('reentry', `${id} entered beside ${rival.id}`);
     call.isInside = true;
     let releasedAt = Infinity;
-    const unreleased = { id, client, paths: holds.map(({ path }) => path), token: grant.token, hasCallback };
+    const unreleased = { id, client, zk, paths: holds.map(({ path }) => path), token: grant.token, hasCallback };
     referee.tenures.unreleased.add(unreleased);
     const facts = holds.map((hold) => ({ ...hold, id, arrival: undefined }));
     const tenure = referee.tenures.begin(facts, client, grant, true);

@@ -167,7 +167,7 @@ export class Turn {
     // It joins a grant that it may be nested in, so it cannot wait for a renewal.
     const isReentry = this.#entry.hasNoQueue && world.history.holds.some(({ token }) => token === grant.token);
     const paths = ((grant as { paths?: readonly string[] }).paths ?? [grant.path]).map((path) => world.chroot + path);
-    const unreleased = { id: this.#id, client, paths, token: grant.token, hasCallback };
+    const unreleased = { id: this.#id, client, zk: this.#zk, paths, token: grant.token, hasCallback };
     referee.tenures.unreleased.add(unreleased);
     const tenure = this.#begin(grant, paths, isReentry === true);
     const grantedAt = world.clock.now;

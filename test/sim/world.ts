@@ -118,6 +118,11 @@ export class World {
     return this.ensemble.config.hasObserver && this.history.faults.length > 0;
   }
 
+  /** A create may have arrived late, and its client may not yet have had a second on a sound link to remove the node. */
+  get mayHaveLateNodes(): boolean {
+    return this.hasStruck('write-overtaken') && this.clock.now < this.healedAt + 1500;
+  }
+
   hasStruck(...kinds: string[]): boolean {
     return this.history.faults.some(({ kind }) => kinds.includes(kind));
   }
@@ -149,11 +154,10 @@ export class Client {
   /** How many it has heard of. */
   expiries = 0;
   /** When `close` was last called. */
-  closedAt = -Infinity;
   /** Calls that nothing waits for but the end of the run. */
   readonly unawaited: Promise<unknown>[] = [];
-  /** Those on which `close` has been called, which may still be giving work its time to stop. */
-  readonly closed = new Set<ZooKeeper>();
+  /** Those on which `close` has been called, and when. They may still be giving work its time to stop. */
+  readonly closed = new Map<ZooKeeper, number>();
   readonly closings: Promise<void>[] = [];
   /** Its holders work until then, so that a long fault finds them still at it. */
   clingsUntil = 0;

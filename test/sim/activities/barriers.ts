@@ -117,9 +117,9 @@ async function meet(stage: Stage, size: number): Promise<void> {
           called[step][round] = (called[step][round] as number) + 1;
           await barrier[step]({ signal: stop.signal });
           movedAt = world.clock.now;
-          // A create that arrives late counts until it is removed, which the API's page allows for.
-          const mayCountStray = step === 'enter' && world.hasStruck('write-overtaken');
-          if (mostPresent < size || (isInStep() && !mayCountStray && called[step][round] !== size))
+          // A create that arrives late counts until it is removed, as the class's comment says.
+          if (step === 'enter' && world.mayHaveLateNodes && called.enter[round] !== size) isSpoilt = true;
+          if (mostPresent < size || (isInStep() && called[step][round] !== size))
             caller.fail(
               'barrier',
               `got through ${step} of round ${round}, which only ${called[step][round]} had called`,

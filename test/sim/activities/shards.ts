@@ -93,7 +93,7 @@ async function consume(caller: Caller, { names, owned }: Member, shard: string, 
   const tenure = referee.tenures.begin([{ ...facts, session: zk.sessionId }], client, grant);
   if (!tenure) return;
   owned.set(shard, grant);
-  const unreleased = { id: who, client, paths: [path], token, hasCallback: true };
+  const unreleased = { id: who, client, zk, paths: [path], token, hasCallback: true };
   const stands = (): boolean => nodes.get(path)?.stat.czxid === token;
   referee.tenures.unreleased.add(unreleased);
   try {
@@ -148,9 +148,9 @@ async function checkOwners({ caller, names }: Member, members: Member[]): Promis
   for (const { member, shard, grant } of before) {
     const identity = owners.get(shard)?.identity;
     // Inside one client, the next owner is granted before the last one's node has gone.
-    const isLocalHandover = members.some(
-      ({ caller: last }) => last?.who === identity && last?.zk === member.caller?.zk,
-    );
+    const isLocalHandover =
+      (owners.get(shard)?.token ?? grant.token) < grant.token &&
+      members.some(({ caller: last }) => last?.who === identity && last?.zk === member.caller?.zk);
     if (grant.held && names.includes(shard) && identity !== member.caller?.who && !isLocalHandover)
       caller.fail('shards', `was told that ${identity} owns the shard ${shard}`);
   }

@@ -59,8 +59,7 @@ export class Referee {
       if (tookMs > CLOSE_MS + T / 10 + 10 && machine.loop.pausedUntil < calledAt)
         this.#world.fail('unsettled', `the close of ${name} took ${tookMs} ms`);
     };
-    if (!client.closed.has(zk)) client.closedAt = calledAt;
-    client.closed.add(zk);
+    if (!client.closed.has(zk)) client.closed.set(zk, calledAt);
     client.closings.push(this.progress.settles(name, 'the close', zk.close()).then(checkTime));
     this.tenures.closed(client);
   }

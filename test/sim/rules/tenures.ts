@@ -1,6 +1,6 @@
 // Records who holds what, for the soak's checker. It asks every holder at the moments that matter: when another is
 // granted, and when its node goes. So an overlap of any length is seen, also in a process that is paused.
-import type { Grant } from '../../../src/index.js';
+import type { Grant, ZooKeeper } from '../../../src/index.js';
 import { closeSession, setData } from '../../../src/protocol/operations.js';
 import type { Arrival, Hold } from '../../soak/history.js';
 import {
@@ -32,6 +32,7 @@ export interface Tenure {
 export interface Unreleased {
   readonly id: string;
   readonly client: Client;
+  readonly zk: ZooKeeper;
   readonly paths: readonly string[];
   readonly token: bigint;
   /** It is the grant of a `withLock` or `run` callback. */
@@ -280,8 +281,8 @@ export class Tenures {
 
   /** A close gives a running callback a tenth of T. */
   #checkDrained(path: string, token: bigint): void {
-    for (const { id, client, paths, hasCallback, token: own } of this.unreleased) {
-      const sinceMs = this.#world.clock.now - client.closedAt;
+    for (const { id, client, zk, paths, hasCallback, token: own } of this.unreleased) {
+      const sinceMs = this.#world.clock.now - (client.closed.get(zk) ?? -Infinity);
       if (hasCallback && own === token && paths.includes(path) && sinceMs < 0.096 * T)
         this.#world.fail('drain', `${path} went ${sinceMs.toFixed(1)} ms after the close, with ${id} still at work`);
     }
@@ -312,7 +313,7 @@ export class Tenures {
     for (const path of world.ensemble.truth.sessions.get(session) ?? []) bytes += 4 + path.length;
     // No count can show a create that arrives late, so its nodes are over the budget until they are removed.
     const { route } = world.clients.find(({ name }) => name === session.name)?.machine ?? {};
-    if (bytes > budget && !(route?.hasLostCreate && world.hasStruck('write-overtaken')))
+    if (bytes > budget && !(route?.hasLostCreate && world.mayHaveLateNodes))
       world.fail('budget', `the paths of ${session.name} take ${bytes} bytes, and its budget is ${budget}`);
   }
 

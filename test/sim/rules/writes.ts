@@ -129,10 +129,13 @@ export class Writes {
     const world = this.#world;
     const { path, token, lock } = hold;
     // The documented gap: a name is taken away and comes round again between the confirmation and the attempt.
-    const mayHaveLagged = world.ensemble.servers.some(({ heldUntil }) => heldUntil.down + heldUntil.all > 0);
+    const unseenSince = write.calledAt - LAG_MS;
+    const mayHaveLagged = world.ensemble.servers.some(
+      ({ heldUntil }) => Math.max(heldUntil.down, heldUntil.all) > Math.max(unseenSince, 0),
+    );
     const taken = this.#tenures.takenOf(hold);
     const takenAt = taken?.at ?? Number.NaN;
-    const isInGap = takenAt > (mayHaveLagged ? 0 : write.calledAt - LAG_MS) && world.ensemble.truth.nodes.has(path);
+    const isInGap = takenAt > (mayHaveLagged ? 0 : unseenSince) && world.ensemble.truth.nodes.has(path);
     if (isInGap && /\/k(_b)?_\d{10}$/.test(path)) return;
     // Only an outside delete leaves an OwnerLock's marker standing. A reclaim takes it, and is no excuse.
     const hasMarker = (each: string): boolean =>

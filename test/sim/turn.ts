@@ -305,12 +305,7 @@ export class Turn {
       return undefined;
     const place = referee.tenures.placesOf(this.#id).find(({ path }) => path.startsWith(world.chroot + directory));
     const mayHaveRejoined = rejoinsAfterLoss === true && (this.#client.isDisturbed || world.isDisturbed);
-    // A create that arrives after its client has searched for it in vain makes a stray, and not the caller's place.
-    const mayBeStray =
-      this.#client.machine.route.hasLostCreate &&
-      (world.hasStruck('write-overtaken') || world.hasStruck('request-stranded'));
-    const isForfeit =
-      this.#story.heard.requeue !== undefined || this.#story.state === 'over' || mayHaveRejoined || mayBeStray;
+    const isForfeit = this.#story.heard.requeue !== undefined || this.#story.state === 'over' || mayHaveRejoined;
     return (
       place && {
         path: place.path,

@@ -69,6 +69,8 @@ export class Tenures {
   readonly #current = new Set<Tenure>();
   /** The first node of each identity in each directory. */
   readonly #places = new Map<string, Omit<Arrival, 'isForfeit'>[]>();
+  /** When the newest connection began on which each session has had a write applied. */
+  readonly #newestWriter = new Map<Session, number>();
   /** The nodes that a session's own request has deleted, and those that were taken from it. */
   readonly #givenUp = new Set<string>();
   readonly #taken: Taken[] = [];
@@ -188,6 +190,9 @@ export class Tenures {
 
   #committed(transaction: Transaction, { changes }: Outcome): void {
     const { write } = transaction;
+    // A create that is applied behind a later connection's write may have been searched for in vain. It is then a stray.
+    const isLate = (write.openedAt ?? Infinity) < (this.#newestWriter.get(write.session) ?? 0);
+    if (!isLate && write.openedAt) this.#newestWriter.set(write.session, write.openedAt);
     if (changes[0]?.type === EventType.CREATED) this.#checkBudget(write.session);
     const isReclaim = changes.some(
       (change) =>
@@ -201,7 +206,7 @@ export class Tenures {
       else if (type === EventType.CREATED && node.owner && node.data) {
         const identity = node.data.toString();
         this.#identities.set(node, identity);
-        this.#places.set(identity, [...this.placesOf(identity), { path, token: node.stat.czxid }]);
+        if (!isLate) this.#places.set(identity, [...this.placesOf(identity), { path, token: node.stat.czxid }]);
       }
     }
   }

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { int, sized } from '../../rig/bytes.js';
 import { isConfigRead } from '../../rig/frames.js';
@@ -50,6 +51,19 @@ test('setServers rescues a client that is reconnecting', async () => {
   await untilState(zk, 'reconnecting');
   await Promise.all([reconnected(zk), zk.setServers(rig.server.address)]);
   expect(zk.sessionId).toBe(sessionId);
+});
+
+test('setServers before every attempt does not keep a client from giving up its session', async () => {
+  let zk = null;
+  const auth = () => {
+    void zk?.setServers(proxy.address);
+    return [];
+  };
+  const proxy = await proxyFor(rig.server.port);
+  zk = await connectFor(proxy.address, { sessionTimeoutMs: 1000, auth });
+  proxy.refuse();
+  await once(zk, 'expired');
+  expect(zk.state).toBe('reconnecting');
 });
 
 test('followConfig adds to the given servers, and takes only a higher version', async () => {

@@ -2,7 +2,7 @@
 // has the real thing. Here the session repeats the lost request itself, which leaves the same nodes.
 import { expect, test } from 'vitest';
 import { Op } from '../../rig/proxy.js';
-import { OwnerLock, register } from '../../src/index.js';
+import { digestId, OwnerLock, Permission, register } from '../../src/index.js';
 import { markerPath } from '../../src/recipes/owner/owner-node.js';
 import { until } from '../../src/testing/until.js';
 import { childrenOf, freshPath, quiet, reconnected, useServer } from '../support/fixture.js';
@@ -21,7 +21,7 @@ async function clientAtTwoHops() {
 }
 
 /** Leaves the node and marker of an acquire that has been aborted. */
-async function createLate(zk, proxy, path, owner) {
+async function createLate(zk, proxy, path, owner, acl?) {
   const marker = markerPath(path, zk.sessionId, owner);
   const lost = proxy.drop(({ bytes }) => bytes.includes(marker));
   const controller = new AbortController();
@@ -31,8 +31,8 @@ async function createLate(zk, proxy, path, owner) {
   await expect(acquire).rejects.toBe(controller.signal.reason);
   await quiet(zk);
   await zk.multi([
-    { op: 'create', path, data: owner, ephemeral: true },
-    { op: 'create', path: marker, ephemeral: true },
+    { op: 'create', path, data: owner, ephemeral: true, acl },
+    { op: 'create', path: marker, ephemeral: true, acl },
   ]);
   return marker;
 }
@@ -89,6 +89,24 @@ test("a late node is removed once, so that a second delete cannot take the next 
   const grant = await theirs;
   await quiet(zk);
   expect([grant.held, (await rival.exists(path))?.czxid]).toEqual([true, grant.token]);
+});
+
+test('a late node that its own client may not read is removed once too', async () => {
+  const { zk, proxy } = await clientAtTwoHops();
+  const rival = await rig.connect();
+  const { path: directory } = await zk.create(freshPath());
+  const path = `${directory}/lock`;
+  const acl = [{ perms: Permission.ALL, scheme: 'digest', id: digestId('a', 'b') }];
+  const lateMarker = await createLate(zk, proxy, path, 'late', acl);
+  // From 3.8.4 and 3.9.2, exists needs READ. The proxy refuses it twice, whatever the server.
+  const isExists = (frame) => frame.opcode === Op.exists && frame.path === path;
+  const refused = proxy.fail(isExists, NO_AUTH).then(() => proxy.fail(isExists, NO_AUTH));
+  const lost = proxy.drop(({ bytes }) => bytes.includes(markerPath(path, zk.sessionId, 'next')));
+  const removal = proxy.holdFrom(({ opcode, bytes }) => opcode === Op.multi && bytes.includes(lateMarker));
+  const ours = new OwnerLock(zk, path, { owner: 'next' }).acquire();
+  await Promise.all([lost, refused, removal, expect(ours).rejects.toMatchObject({ code: 'NO_AUTH' })]);
+  await rival.sync();
+  expect(await childrenOf(rival, directory)).toHaveLength(2);
 });
 
 test('a registration that is given up in an outage sets no lookout at one hop', async () => {

@@ -134,7 +134,8 @@ async function play(stage: Stage): Promise<void> {
 
   for (const client of survivors) {
     for (const call of client.unawaited) await call;
-    if (client.zk) referee.close(client, client.zk);
+    const zk = await client.latest();
+    if (zk) referee.close(client, zk);
   }
   await Promise.all(survivors.flatMap(({ closings }) => closings));
   await world.sleep(1);

@@ -224,6 +224,11 @@ export class Client {
     return this.options.maxEphemeralBytes === undefined;
   }
 
+  /** The latest client, once a `connect` that is under way has ended. */
+  async latest(): Promise<ZooKeeper | undefined> {
+    return this.#connecting ? this.open() : this.zk;
+  }
+
   /** Connects again after a close. */
   async open(): Promise<ZooKeeper> {
     while (!this.zk || this.isClosed(this.zk)) {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { int, sized } from '../../rig/bytes.js';
 import { Op } from '../../rig/proxy.js';
 import { MAX_RECEIPTS } from '../../src/client/commits/receipts.js';
 import { Permission } from '../../src/index.js';
@@ -279,5 +280,29 @@ describe('update', () => {
     const write = failureOf(zk.setData('/jobs', 'x'));
     await Promise.all([reconnected(zk), proxy.cut(), proxy.release()]);
     expect([await update, (await write).code]).toEqual(['1', 'CONNECTION_LOSS']);
+  });
+});
+
+describe('an applied commit whose client closes itself before it knows', () => {
+  const AUTH_FAILED = -115;
+  test.for([
+    {
+      cause: 'a refused login',
+      options: { auth: [{ scheme: 'digest', credentials: 'a:b' }] },
+      opcode: Op.auth,
+      refuse: ({ bytes }) => sized(bytes.subarray(4, 16), int(AUTH_FAILED)),
+    },
+    {
+      cause: 'too short a session',
+      options: { tickTimeMs: 1000, sessionTimeoutMs: 10_000 },
+      opcode: Op.handshake,
+      refuse: ({ bytes }) => Buffer.concat([bytes.subarray(0, 8), int(3000), bytes.subarray(12)]),
+    },
+  ])('is not reported as refused after $cause', async ({ options, opcode, refuse }) => {
+    const { zk, proxy, jobs } = await setUp(options);
+    void proxy.drop(isAttempt, 'reply');
+    void proxy.rewrite((frame) => frame.opcode === opcode, refuse);
+    expect((await failureOf(zk.commit(addJob('/jobs')))).code).toBe('CLOSED');
+    expect(await jobs()).toBe(1);
   });
 });

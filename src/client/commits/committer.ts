@@ -29,7 +29,7 @@ const HUNG_UP: Failure = {
   reason: `the server hung up on it ${MAX_HANG_UPS} times, and nothing was applied; is maxRequestBytes over its jute.maxbuffer?`,
 };
 
-function undecided(why: string, code: ErrorCode = 'CONNECTION_LOSS'): Failure {
+function undecided(why: string, code: 'CONNECTION_LOSS' | 'CLOSED' = 'CONNECTION_LOSS'): Failure {
   return { code, reason: `${why} while an attempt was unanswered, so it may or may not have been applied` };
 }
 
@@ -108,7 +108,8 @@ export class Committer implements LinkObserver {
 
   closed(failure: Failure): void {
     for (const commit of [...this.#active]) {
-      this.#end(commit, commit.state.kind === 'confirming' ? failure : undecided(failure.reason, failure.code));
+      // Not the code of the close, such as AUTH_FAILED, which would say that nothing was applied.
+      this.#end(commit, commit.state.kind === 'confirming' ? failure : undecided(failure.reason, 'CLOSED'));
     }
     for (const commit of [...this.#waiting]) this.#end(commit, failure);
   }

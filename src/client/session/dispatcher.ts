@@ -164,7 +164,6 @@ export class Dispatcher implements ConnectionListener {
     this.#unserved.expired();
     this.leaseKeeper.lease.expired();
     this.budget.expired();
-    this.watches.end('expired');
     this.#isBetweenSessions = true;
     this.#isSessionLocal = false;
     this.backlog.failWhere(({ sessionId }) => sessionId !== null, SESSION_ENDED);

@@ -41,8 +41,9 @@ export class LeaseKeeper {
   #isLapseTold = false;
   /** The send time of the latest request that went through the leader. */
   #contactAt = 0;
-  /** When this process was last seen to run, and when it was last found to have been stalled or suspended. */
+  /** When this process was last seen to run. Null between connections. */
   #awakeAt: Instant | null = null;
+  /** When it was last found to have been stalled or suspended. */
   #stalledAt = -Infinity;
   /** Of the latest handshake for a grant's sake, until a proof follows. */
   #shookHandsAt = -Infinity;
@@ -107,7 +108,8 @@ export class LeaseKeeper {
     const at = now(this.#host);
     if (this.isValid(at) && isRenewable(this.lease, at)) return true;
     this.#isProofAwaited = true;
-    if (this.#isGrantWaiting) return false;
+    // Between connections a handshake is coming anyway, and must not be followed by another.
+    if (this.#isGrantWaiting || !this.#awakeAt) return false;
     this.#isGrantWaiting = true;
     // The caller is in the middle of a step. The reply brings a moment at which the connection can be left.
     if (this.#wantsHandshake(at))

@@ -79,6 +79,12 @@ export class Rota {
     this.#suspect = this.#latest;
   }
 
+  /** New servers wait for the next round. If each new list began one, none might end, and nothing would pause or expire. */
+  skipUnlisted(): void {
+    const listed = new Set(this.#servers.all.map(formatEndpoint));
+    this.#round = this.#round.filter(({ endpoint }) => listed.has(formatEndpoint(endpoint)));
+  }
+
   /** The latest address has done nothing wrong, so it goes before a whole round. */
   stay(): void {
     this.startRound();

@@ -112,7 +112,9 @@ export class Session implements Link, DispatcherOwner {
     this.#tell((observer) => observer.closed(failure));
     this.#observers.clear();
     const { connection } = this.dispatcher;
-    this.#closing = connection ? this.#endSession(connection) : Promise.resolve();
+    const ending = connection ? this.#endSession(connection) : Promise.resolve();
+    // No listener is called any more, but a watch that is not ended stays on its signal.
+    this.#closing = ending.then(() => this.dispatcher.watches.end('expired'));
     return this.#closing;
   }
 
@@ -175,7 +177,7 @@ export class Session implements Link, DispatcherOwner {
       throw new TypeError(`setServers cannot change the chroot, which is ${quote(this.chroot.prefix || '/')}`);
     }
     this.#servers.give(endpoints);
-    this.#dialer.rota.startRound();
+    this.#dialer.rota.skipUnlisted();
   }
 
   whyNotConnected(): Failure {
@@ -224,6 +226,8 @@ export class Session implements Link, DispatcherOwner {
         this.#config.expired();
         this.#report('expired');
         this.#tell((observer) => observer.expired());
+        // Last, since what a listener writes goes into the next session, and the program must have heard of that.
+        this.dispatcher.watches.end('expired');
     }
   }
 

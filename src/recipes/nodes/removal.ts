@@ -141,13 +141,13 @@ export class Removal {
       };
       link.send(getChildren2, { path: marker, watch: false }, onMarker, undefined, priority);
     }
-    // Without its marker, a node of this session is another identity's. That one has a removal of its own, and to delete
-    // the node from under it would turn its delete on the next holder's node.
-    const isOurs = (stat: Stat): boolean =>
-      czxid ? stat.czxid === czxid : stat.ephemeralOwner === link.sessionId && (!marker || targets.length > 0);
+    const isOurs = (stat: Stat): boolean => (czxid ? stat.czxid === czxid : stat.ephemeralOwner === link.sessionId);
     const finish = (isThere: boolean, stat?: Stat): void => {
       if (this.#step !== reading) return;
-      if (isThere) found(path, stat);
+      // Without its marker, a node of this session is another identity's. That one has a removal of its own, and to delete
+      // the node from under it would turn its delete on the next holder's node.
+      const isUnmarked = marker && !czxid && targets.length === 0;
+      if (isThere && !isUnmarked) found(path, stat);
       if (targets.length > 0) this.#delete(targets);
       else this.end();
     };

@@ -9,6 +9,7 @@ import { OWNER_ERRANDS } from './owners.js';
 import { RECIPE_ERRANDS } from './recipes.js';
 import { REFUSAL_ERRANDS } from './refusals.js';
 import { SERVICE_ERRANDS } from './services.js';
+import { SESSION_ERRANDS } from './sessions.js';
 
 export const ERRANDS: Record<string, Errand> = {
   ...REFUSAL_ERRANDS,
@@ -19,6 +20,7 @@ export const ERRANDS: Record<string, Errand> = {
   ...COST_ERRANDS,
   ...SERVICE_ERRANDS,
   ...RECIPE_ERRANDS,
+  ...SESSION_ERRANDS,
 };
 
 export async function runErrand(stage: Stage, name: string): Promise<void> {

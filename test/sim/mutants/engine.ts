@@ -70,7 +70,7 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
   'removes-unmarked-node': mutant(
     "removes another identity's node, which has its own removal",
     'recipes/nodes/removal',
-    [' && (!marker || targets.length > 0)', ''],
+    [' && !isUnmarked', ''],
   ),
   'removal-outlives-session': mutant('goes on with a removal in the next session', 'recipes/nodes/removal', [
     'this.#sessionId !== this.#link.sessionId',

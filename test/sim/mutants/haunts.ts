@@ -12,6 +12,8 @@ const HAUNTS: [RunOptions, ...mutants: string[]][] = [
     'outwaits-refusal',
     'removes-unmarked-node',
     'uncounted-move',
+    'leaves-new-connection',
+    'endless-round',
     'reason-is-answer',
     'removal-outlives-session',
     'container-parents',

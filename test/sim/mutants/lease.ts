@@ -50,6 +50,14 @@ export const LEASE_MUTANTS: Record<string, Mutant> = {
     'this.lease.fellSilent();',
     '',
   ]),
+  'leaves-new-connection': mutant('shakes hands again as a slow resume ends', 'client/session/lease-keeper', [
+    ' || !this.#awakeAt) return false;',
+    ') return false;',
+  ]),
+  'endless-round': mutant('begins a round of attempts with each list of servers', 'client/session/session', [
+    'rota.skipUnlisted();',
+    'rota.startRound();',
+  ]),
   'step-is-suspend': mutant('takes a step of the wall clock for a suspend', 'client/session/clock', [
     'this.#readSuspendedMs() ?? Math.max(jumpMs, 0)',
     'Math.max(jumpMs, 0)',

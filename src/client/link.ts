@@ -72,6 +72,7 @@ export interface Link {
     readonly isPastHalf: boolean;
     /** Calls `listener` once, from a microtask in which `isPastHalf` is false. Adding it again before that does nothing. */
     whenBelowHalf(listener: () => void): void;
+    removeListener(listener: () => void): void;
   };
   readonly owners: NodeOwners;
   whyNotConnected(): Failure;

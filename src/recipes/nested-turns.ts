@@ -1,8 +1,9 @@
 // How nested calls take turns on nodes that are already held. Nothing here goes to the server.
 //
 // Each exclusive grant has a seat for each of its paths, and one nested grant at a time may take it. That one has a seat
-// of its own for the next level. A seat is given back once its grant is released and no call is nested in it or waits
-// to be, so a call that outlives its parent still keeps the parent's siblings out. A read takes no seat.
+// of its own for the next level. A seat is given back once its grant is released and no grant is nested in it, so one
+// that outlives its parent still keeps the parent's siblings out. A call that waits keeps no seat, or two could wait for
+// each other's: once its parent is released, it asks one level up. A read takes no seat.
 import { ignore } from '../client/callbacks.js';
 import type { Failure } from '../client/errors.js';
 import type { Acquisition } from './acquisition.js';
@@ -25,7 +26,7 @@ class Seat {
   /** Empty unless the seat is taken. */
   readonly line = new Chain<Entrant>();
   isTaken = false;
-  /** Its own grant, the one that has taken it, and the calls that need it. */
+  /** Its own grant, and the one that has taken it. */
   users = 1;
 
   constructor(node: string, above: Seat | null) {
@@ -58,23 +59,12 @@ class Entrant implements Sharer, Linked<Entrant> {
   next: Entrant | null = null;
   readonly #holding: Holding;
   readonly #acquisition: Acquisition;
-  /** For each of its paths, the seat of the innermost grant that has one. */
-  readonly #needs = new Map<string, Seat>();
   /** It waits for one seat at a time and keeps no place at the others, so it holds up nobody. */
   #waitsAt: Seat | undefined;
 
   constructor(holding: Holding, acquisition: Acquisition) {
     this.#holding = holding;
     this.#acquisition = acquisition;
-    const { terms, enclosing = [], hasCallback } = acquisition;
-    const takesTurns = !terms.traits.isShared && (hasCallback || !terms.traits.admitsBareCalls);
-    const outer = enclosing.filter((grant) => LeasedGrant.holdingOf(grant) === holding);
-    for (const lock of takesTurns ? locksOf(terms) : []) {
-      const owner = outer.findLast((grant) => seatsByOwner.get(grant)?.has(lock)) ?? holding;
-      const seat = seatsByOwner.get(owner)?.get(lock) as Seat;
-      seat.users++;
-      this.#needs.set(lock, seat);
-    }
     holding.join(this);
     acquisition.withdraw = (): void => this.#leave();
   }
@@ -83,10 +73,11 @@ class Entrant implements Sharer, Linked<Entrant> {
     const [holding, acquisition] = [this.#holding, this.#acquisition];
     this.#leaveLine();
     if (acquisition.endIfUnwanted()) return;
-    const taken = [...this.#needs.values()].find(({ isTaken }) => isTaken);
+    const needs = this.#needs();
+    const taken = [...needs.values()].find(({ isTaken }) => isTaken);
     if (holding.isLost) this.stop();
     else if (!acquisition.link.lease.isValid()) holding.lose(LOSS.lapsed);
-    else if (!taken) this.#sitDown();
+    else if (!taken) this.#sitDown(needs);
     else if (acquisition.isTry) {
       this.#leave();
       acquisition.decline();
@@ -100,10 +91,25 @@ class Entrant implements Sharer, Linked<Entrant> {
     this.#acquisition.fail(ENTERS_LOST_GRANT);
   }
 
-  #sitDown(): void {
+  /** For each of its paths, the seat of the innermost unreleased grant that has one. */
+  #needs(): Map<string, Seat> {
+    const holding = this.#holding;
+    const { terms, enclosing = [], hasCallback } = this.#acquisition;
+    const takesTurns = !terms.traits.isShared && (hasCallback || !terms.traits.admitsBareCalls);
+    const outer = enclosing.filter((grant) => !grant.isReleased && LeasedGrant.holdingOf(grant) === holding);
+    const needs = new Map<string, Seat>();
+    for (const lock of takesTurns ? locksOf(terms) : []) {
+      const owner = outer.findLast((grant) => seatsByOwner.get(grant)?.has(lock)) ?? holding;
+      needs.set(lock, seatsByOwner.get(owner)?.get(lock) as Seat);
+    }
+    return needs;
+  }
+
+  #sitDown(needs: ReadonlyMap<string, Seat>): void {
     const holding = this.#holding;
     const own = new Map<string, Seat>();
-    for (const [lock, seat] of this.#needs) {
+    for (const [lock, seat] of needs) {
+      seat.users++;
       seat.isTaken = true;
       own.set(lock, new Seat(seat.node, seat));
     }
@@ -116,7 +122,6 @@ class Entrant implements Sharer, Linked<Entrant> {
   #leave(): void {
     this.#leaveLine();
     this.#holding.leave(this, ignore);
-    stopUsing(this.#needs.values());
   }
 
   #leaveLine(): void {

@@ -1,9 +1,12 @@
 // Many callers at one lock. These tests count grants, requests and bytes; `npm run bench -- --load` takes the times.
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Op } from '../../rig/proxy.js';
 import { linkOf } from '../../src/client/link.js';
 import { Lock, ReadWriteLock, Semaphore } from '../../src/index.js';
+import { Queue } from '../../src/recipes/queue/queue.js';
 import { until } from '../../src/testing/until.js';
 import { childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 
@@ -20,6 +23,22 @@ test('a session with room for two nodes serves any number of callers at one lock
   const lock = new Lock(zk, path);
   const turns = Array.from({ length: 6 }, (_, index) => lock.withLock(() => settle(zk).then(() => index)));
   expect(await Promise.all(turns)).toEqual([0, 1, 2, 3, 4, 5]);
+});
+
+test('a session that stays past half of its budget keeps no queue that is over', async () => {
+  const zk = await rig.connect({ maxEphemeralBytes: 60_000 });
+  await zk.create(freshPath('x'.repeat(30_000)), null, { ephemeral: true });
+  const path = freshPath();
+  const lock = new Lock(zk, path);
+  const queues = [];
+  const note = () => void queues.push(new WeakRef(Queue.find(linkOf(zk), path)));
+  for (let round = 0; round < 20; round++) await Promise.all([lock.withLock(note), lock.withLock(() => {})]);
+  setFlagsFromString('--expose-gc');
+  await until('the queues to be collected', () => {
+    runInNewContext('gc')();
+    return queues.slice(0, -1).every((queue) => !queue.deref());
+  });
+  expect(queues).toHaveLength(20);
 });
 
 test("waiters beyond half the session's budget wait in the client, in order, and block no other lock", async () => {

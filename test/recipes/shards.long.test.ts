@@ -381,3 +381,10 @@ test('shards that cannot be are refused at once', async () => {
     expect(make(['fine', name])).toThrow(expect.objectContaining({ code: 'INVALID_PATH' }));
   }
 });
+
+test('a member stops on its signal although its work has released its grant', async () => {
+  const zk = await rig.connect();
+  const stop = new AbortController();
+  const work = (_shard, grant) => grant.release().then(() => stop.abort('enough'));
+  expect(await failureOf(new Shards(zk, freshPath(), 1).run(work, { signal: stop.signal }))).toBe('enough');
+});

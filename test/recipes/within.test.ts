@@ -167,16 +167,19 @@ describe('a MultiLock', () => {
     expect(await y.withLock(({ token }) => token, { within: ofX })).toBe(outer.token);
   });
 
-  test('a call that waits for one path keeps the turn of its released parent on another', async () => {
+  test('two calls that outlive their parents, and need the path of each other, take turns', async () => {
     const { x, y, pair, within } = await scene();
-    const [ofX, ofY] = [await x.acquire(within), await y.acquire(within)];
-    const giveUp = new AbortController();
-    const both = track(pair.acquire({ within: ofX, signal: giveUp.signal }));
-    await ofX.release();
-    expect(await x.tryAcquire(within)).toBeNull();
-    giveUp.abort();
-    await expect(both).rejects.toBe(giveUp.signal.reason);
-    expect([(await x.tryAcquire(within)).held, ofY.held]).toEqual([true, true]);
+    const parents = [await x.acquire(within), await y.acquire(within)];
+    let inside = 0;
+    const work = async () => {
+      inside++;
+      await new Promise(setImmediate);
+      return inside--;
+    };
+    const calls = parents.map((parent) => pair.withLock(work, { within: parent }));
+    await Promise.all(parents.map((parent) => parent.release()));
+    expect(await Promise.all(calls)).toEqual([1, 1]);
+    expect((await pair.tryAcquire(within)).held).toBe(true);
   });
 
   test('does not cover a key, another recipe, or a MultiLock with a further path', async () => {

@@ -58,6 +58,10 @@ export class EphemeralBudget {
     this.checkHalf();
   }
 
+  removeListener(listener: () => void): void {
+    this.#listeners.delete(listener);
+  }
+
   /** To be called whenever the count may have fallen. */
   checkHalf(): void {
     if (this.#listeners.size === 0 || this.#isCheckScheduled) return;

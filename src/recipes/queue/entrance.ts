@@ -40,6 +40,11 @@ export class Entrance {
     this.#isBusy = false;
   }
 
+  /** A session may stay past half of its budget for good, which would keep every queue that ever waited for room. */
+  retire(): void {
+    if (this.#onRoom) this.#site.link.ephemerals.removeListener(this.#onRoom);
+  }
+
   mayCreate(node: OwnNode): boolean {
     return this.#site.link.isConnected && this.isOpen && !isParked(node) && !this.#isHeldBack(node);
   }

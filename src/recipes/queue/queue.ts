@@ -86,7 +86,9 @@ export class Queue implements Site<QueueEvent>, Stepper, LinkObserver, LeaseUser
     this.hasNews = false;
     this.#isJustListed = false;
     this.#hasJustAdmitted = false;
-    if (this.#line.isEmpty) queues.remove(this.link, this.id, this);
+    if (!this.#line.isEmpty) return;
+    this.#entrance.retire();
+    queues.remove(this.link, this.id, this);
   }
 
   #record(event: QueueEvent): void {

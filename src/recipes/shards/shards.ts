@@ -48,9 +48,10 @@ export class Shards {
 
   /**
    * Joins as one member, and calls `work` for each shard that it comes to own. `work` must stop when `grant.signal`
-   * aborts: the shard moves on only once it has. If it returns sooner, the shard stays here, idle. If it throws
-   * sooner, or `signal` aborts, the call gives up every shard, waits for their work, and rejects. It never resolves.
-   * After `signal`, a shard's work goes on until its next owner is waiting, for a second at most.
+   * aborts: the shard moves on only once it has. If it returns sooner, the shard stays here, idle, and that is
+   * so even if it has released the grant. If it throws sooner, or `signal` aborts, the call gives up every shard,
+   * waits for their work, and rejects. It never resolves. After `signal`, a shard's work goes on until its next owner
+   * is waiting, for a second at most.
    */
   async run(work: (shard: string, grant: Grant) => unknown, options?: CallOptions): Promise<never> {
     checkFunction('the callback of run', work);
@@ -163,7 +164,8 @@ export class Shards {
       candidacy.isOwner = true;
       try {
         await work(shard, grant);
-        if (!grant.signal.aborted) await new Promise<void>((resolve) => onAbort(grant.signal, resolve));
+        // The signal of a grant that the work has released never aborts.
+        await untilAnyAborts([grant.signal, revoked]);
       } catch (error) {
         isWorkAtFault = !grant.signal.aborted;
         throw error;
@@ -184,4 +186,15 @@ export class Shards {
   #electionFor(shard: string): Election {
     return new Election(this.#zk, childOf(this.#locks, shard), this.#options);
   }
+}
+
+function untilAnyAborts(signals: readonly AbortSignal[]): Promise<void> {
+  if (signals.some(({ aborted }) => aborted)) return Promise.resolve();
+  return new Promise((resolve) => {
+    const finish = (): void => {
+      for (const stopListening of listeners) stopListening();
+      resolve();
+    };
+    const listeners = signals.map((signal) => onAbort(signal, finish));
+  });
 }

@@ -213,22 +213,21 @@ export const LOSS_ERRANDS: Record<string, Errand> = {
     assert.ok(kit.world.clock.now - closedAt < T / 20);
   },
 
-  /** A holder tries one other connection, whether the silence began before its probe or with it. */
-  async 'one-vain-move'(kit) {
-    const { zk, client, world } = kit;
-    let moves = 0;
-    zk.on('state', (state) => state === 'connected' && moves++);
-    await using _ = await new baton.Lock(zk, '/e/a').acquire();
-    await kit.pause(world.between(100, T / 4));
-    client.mayReconnect = true;
-    client.machine.route.toClient.delayMs += T / 5;
-    const reads = [];
-    for (let count = 0; count < 40; count++) {
-      reads.push(zk.exists('/e').catch(codeOf));
-      await kit.pause(T / 20);
-    }
-    client.machine.route.toClient.delayMs -= T / 5;
-    await Promise.all(reads);
-    assert.ok(moves <= 1, `it moved ${moves} times`);
+  /** Each waits for the path of the other's parent, so neither may keep its own parent's turn. */
+  async 'crossed-orphans'(kit) {
+    const { zk } = kit;
+    const both = new baton.MultiLock(zk, ['/e/a', '/e/b']);
+    const outer = await both.acquire();
+    const parents = await Promise.all(
+      ['/e/a', '/e/b'].map((path) => new baton.Lock(zk, path).acquire({ within: outer })),
+    );
+    let inside = 0;
+    const work = async (): Promise<void> => {
+      assert.equal(++inside, 1);
+      await kit.pause(1);
+      inside--;
+    };
+    const calls = parents.map((within) => both.withLock(work, { within }));
+    await Promise.all([...calls, ...[...parents, outer].map((grant) => grant.release())]);
   },
 };

@@ -121,6 +121,14 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     assert.deepEqual(kit.children('/e/d'), []);
   },
 
+  async 'released-shard'(kit) {
+    const stop = new AbortController();
+    const run = new Shards(kit.zk, '/e/s', 2).run((_, grant) => grant.release(), { signal: stop.signal });
+    await kit.stillWaits(run, 1500);
+    stop.abort();
+    await assert.rejects(run, { name: 'AbortError' });
+  },
+
   /** A join moves under twice the shards that it must, and interrupts no other. */
   async 'few-moves'(kit) {
     const { zk, other } = kit;

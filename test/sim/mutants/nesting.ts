@@ -5,6 +5,11 @@ export const NESTING_MUTANTS: Record<string, Mutant> = {
     'seat.isTaken = true;',
     '',
   ]),
+  'orphan-skips-turn': mutant(
+    'lets a waiting call ask for the seat of a parent that has gone',
+    'recipes/nested-turns',
+    ['!grant.isReleased && LeasedGrant', 'LeasedGrant'],
+  ),
   'stray-enters': mutant('lets a call enter after the outer callback has ended', 'recipes/reentry', [
     '!grant.isReleased && covers(grant, terms)',
     'covers(grant, terms)',

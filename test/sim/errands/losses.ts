@@ -228,6 +228,7 @@ export const LOSS_ERRANDS: Record<string, Errand> = {
       inside--;
     };
     const calls = parents.map((within) => both.withLock(work, { within }));
+    calls.push(new baton.Lock(zk, '/e/a').withLock(work, { within: outer }));
     await Promise.all([...calls, ...[...parents, outer].map((grant) => grant.release())]);
   },
 };

@@ -52,7 +52,10 @@ export class Barrier {
     }
   }
 
-  /** Resolves once the gate has been open, however briefly. It waits through outages and expired sessions. */
+  /**
+   * Resolves once the gate has been open, however briefly, since the call reached a server. It waits through outages and
+   * expired sessions.
+   */
   async wait(options?: CallOptions): Promise<void> {
     checkOptions(options, ['signal']);
     const path = this.#path;
@@ -60,8 +63,8 @@ export class Barrier {
     let setAt: bigint | undefined;
     await waitFor(this.#zk, { action: 'wait at', path, signal }, async (watching) => {
       // A server that lags could show an open gate after `set` has resolved elsewhere.
-      await this.#zk.sync(path, { signal });
-      const stat = await this.#zk.exists(path, watching);
+      // The read goes right behind the sync, or an opening in that round trip would be missed.
+      const [, stat] = await Promise.all([this.#zk.sync(path, { signal }), this.#zk.exists(path, watching)]);
       setAt ??= stat?.czxid;
       // Another node at the path means that the first was removed in between.
       return stat && stat.czxid === setAt ? undefined : 'open';

@@ -41,13 +41,14 @@ export class Election {
       const grant = (await this.#lock.acquire({ signal })) as LeasedGrant;
       const stopListening =
         signal && onAbort(signal, () => stepDown(grant, 'this replica is stepping down', signal.reason));
+      const wasStopped = (): boolean => signal?.aborted === true || grant.loss !== undefined;
       roster.callbackBegan();
       try {
-        if (signal?.aborted || grant.loss) continue;
+        if (wasStopped()) continue;
         const result = await lead(grant);
-        if (!grant.loss) return result;
+        if (!wasStopped()) return result;
       } catch (error) {
-        if (!grant.loss) throw error;
+        if (!wasStopped()) throw error;
       } finally {
         stopListening?.();
         roster.callbackEnded();

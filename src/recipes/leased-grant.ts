@@ -140,6 +140,7 @@ export class LeasedGrant implements Grant, Sharer {
  * signals of the grant and of all that is nested in it abort with LOCK_LOST, whose message ends with `reason`. But no
  * loss is reported, and the node stays until the release, so a last commit succeeds.
  */
-export function stepDown(grant: Grant, reason: string, cause?: unknown): void {
-  if (grant.held) LeasedGrant.holdingOf(grant as LeasedGrant).stop({ reason, cause, isStepDown: true });
+export function stepDown(grant: LeasedGrant, reason: string, cause?: unknown): void {
+  // Even if it is released, since a nested grant may have outlived it.
+  if (!grant.loss) LeasedGrant.holdingOf(grant).stop({ reason, cause, isStepDown: true });
 }

@@ -6,6 +6,7 @@ import {
   checkArray,
   checkInteger,
   checkOptions,
+  copyOf,
   type Data,
 } from '../client/api/arguments.js';
 import type { ReadOptions } from '../client/api/invoke.js';
@@ -78,9 +79,10 @@ export class WorkQueue {
     const { priority = 100, signal } = options;
     const path = `${this.#entries}/entry-${String(checkInteger('priority', priority, 0, 999)).padStart(3, '0')}-`;
     if (data === undefined) throw new TypeError('put needs the data of the item');
+    const create = { op: 'create', path, data: copyOf(data), sequential: true, acl: this.#acl } as const;
     for (;;) {
       try {
-        return await this.#zk.commit([{ op: 'create', path, data, sequential: true, acl: this.#acl }], { signal });
+        return await this.#zk.commit([create], { signal });
       } catch (error) {
         if (!hasCode(error, 'NO_NODE') || error.path !== path) throw error;
       }

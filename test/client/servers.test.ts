@@ -60,10 +60,10 @@ test('setServers before every attempt does not keep a client from giving up its 
     return [];
   };
   const proxy = await proxyFor(rig.server.port);
-  zk = await connectFor(proxy.address, { sessionTimeoutMs: 1000, auth });
+  zk = await connectFor(proxy.address, { sessionTimeoutMs: 1000, connectTimeoutMs: 500, auth });
   proxy.refuse();
   await once(zk, 'expired');
-  expect(zk.state).toBe('reconnecting');
+  expect((await failureOf(zk.exists('/'))).message).not.toContain('not tried yet');
 });
 
 test('followConfig adds to the given servers, and takes only a higher version', async () => {

@@ -36,6 +36,19 @@ describe('a Barrier', () => {
     }
   });
 
+  test('lets a waiter through if it is removed and set again right behind the call', async () => {
+    const path = freshPath();
+    const zk = await rig.connect();
+    const gate = new Barrier(zk, path);
+    await gate.set();
+    const waiting = gate.wait();
+    await zk.multi([
+      { op: 'delete', path },
+      { op: 'create', path },
+    ]);
+    await expect(waiting).resolves.toBeUndefined();
+  });
+
   test('lets a waiter through that was away while it was removed and set again', async () => {
     const path = freshPath();
     const gate = new Barrier(await rig.connect(), path);

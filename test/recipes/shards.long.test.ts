@@ -388,3 +388,16 @@ test('a member stops on its signal although its work has released its grant', as
   const work = (_shard, grant) => grant.release().then(() => stop.abort('enough'));
   expect(await failureOf(new Shards(zk, freshPath(), 1).run(work, { signal: stop.signal }))).toBe('enough');
 });
+
+test('a close does not wait for work that has released its grant and returned', async () => {
+  const zk = await rig.connect();
+  const released = [];
+  const work = (shard, grant) => grant.release().then(() => released.push(shard));
+  const running = failureOf(new Shards(zk, freshPath(), 1).run(work));
+  await until('the release', () => released.length > 0);
+  await settle(zk);
+  const closing = zk.close();
+  expect(zk.state).toBe('closed');
+  await closing;
+  expect((await running).code).toBe('CLOSED');
+});

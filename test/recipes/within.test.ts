@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { Election, Lock, MultiLock, ReadWriteLock, Semaphore } from '../../src/index.js';
+import { Election, Lock, MultiLock, OwnerLock, ReadWriteLock, Semaphore } from '../../src/index.js';
 import { aborted, childrenOf, freshPath, settle, track, untilChildren, useServer } from '../support/fixture.js';
 import { EXCLUSIVE_LOCKS, latch, racyCounter } from './every-lock.js';
 
@@ -221,4 +221,31 @@ test('within must be a grant', async () => {
   for (const within of [Promise.resolve(), lock, null, true]) {
     await expect(lock.acquire({ within })).rejects.toThrow(/within must be a grant, not/);
   }
+});
+
+test('a call that enters by the async context keeps the grant that it names as its parent', async () => {
+  const zk = await rig.connect();
+  const owner = new OwnerLock(zk, `${freshPath()}/owner`, { owner: 'me' });
+  const plain = new Lock(zk, freshPath());
+  const innermost = (within) => plain.withLock(({ token }) => token, { within, timeoutMs: 0 });
+  const tokens = await owner.withLock(() =>
+    plain.withLock(async (within) => [within.token, await owner.withLock(innermost, { within })]),
+  );
+  expect(tokens[1]).toBe(tokens[0]);
+});
+
+test("a step-down reaches a nested grant that has outlived the leader's own", async () => {
+  const zk = await rig.connect();
+  const path = freshPath();
+  const stop = new AbortController();
+  const heldAfterStop = [];
+  const lead = async (within) => {
+    const nested = await new Lock(zk, path).acquire({ within });
+    await within.release();
+    stop.abort('enough');
+    heldAfterStop.push(nested.held);
+    await nested.release();
+  };
+  await expect(new Election(zk, path).run(lead, { signal: stop.signal })).rejects.toBe('enough');
+  expect(heldAfterStop).toEqual([false]);
 });

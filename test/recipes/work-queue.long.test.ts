@@ -210,3 +210,11 @@ test('draining 10,000 items costs ten times the requests and bytes of 1,000', as
   expect(large.frames).toBeLessThan(11 * small.frames);
   expect(large.bytes).toBeLessThan(11 * small.bytes);
 }, 300_000);
+
+test('the first puts of a queue keep the bytes of their calls', async () => {
+  const queue = new WorkQueue(await rig.connect(), freshPath());
+  const buffer = Buffer.alloc(1);
+  await Promise.all([1, 2, 3].map((id) => queue.put(buffer.fill(id))));
+  const items = await Promise.all([1, 2, 3].map(() => queue.take()));
+  expect(items.map(({ data }) => data[0]).sort()).toEqual([1, 2, 3]);
+});

@@ -87,3 +87,9 @@ export function toBytes(data: Data, name = 'data'): Uint8Array | null {
   if (data === null || isUint8Array(data)) return data;
   throw wrongType(name, 'a string, a Uint8Array or null', data);
 }
+
+/** For data that may be sent again later, when the caller has reused its buffer. */
+export function copyOf(data: Data): Uint8Array | null {
+  const bytes = toBytes(data);
+  return bytes && new Uint8Array(bytes);
+}

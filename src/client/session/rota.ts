@@ -34,6 +34,8 @@ export class ServerList {
 
   #merge(): void {
     const byName = new Map([...this.#given, ...this.#learned].map((each) => [formatEndpoint(each), each]));
+    // What is known about a server is kept under its object, so one that stays listed keeps that.
+    for (const known of this.all) if (byName.has(formatEndpoint(known))) byName.set(formatEndpoint(known), known);
     this.all = [...byName.values()];
     this.inTurn = shuffled(this.all, this.#host);
   }
@@ -81,8 +83,7 @@ export class Rota {
 
   /** New servers wait for the next round. If each new list began one, none might end, and nothing would pause or expire. */
   skipUnlisted(): void {
-    const listed = new Set(this.#servers.all.map(formatEndpoint));
-    this.#round = this.#round.filter(({ endpoint }) => listed.has(formatEndpoint(endpoint)));
+    this.#round = this.#round.filter(({ endpoint }) => this.#servers.all.includes(endpoint));
   }
 
   /** The latest address has done nothing wrong, so it goes before a whole round. */

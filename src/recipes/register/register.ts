@@ -3,8 +3,8 @@ import {
   checkAcl,
   checkOptions,
   checkTimeout,
+  copyOf,
   type Data,
-  toBytes,
 } from '../../client/api/arguments.js';
 import type { ZooKeeper } from '../../client/api/zookeeper.js';
 import { CLOSED, toError, ZooKeeperError } from '../../client/errors.js';
@@ -92,10 +92,4 @@ export async function register(
 export async function untilUnregistered(zk: ZooKeeper, path: string): Promise<void> {
   const link = linkOf(zk);
   await NodeKeeper.find(link, link.chroot.resolve(path))?.drop();
-}
-
-/** The data may be sent again at any time, long after the caller has reused its buffer. */
-function copyOf(data: Data): Uint8Array | null {
-  const bytes = toBytes(data);
-  return bytes && new Uint8Array(bytes);
 }

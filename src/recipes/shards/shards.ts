@@ -48,8 +48,8 @@ export class Shards {
 
   /**
    * Joins as one member, and calls `work` for each shard that it comes to own. `work` must stop when `grant.signal`
-   * aborts: the shard moves on only once it has. If it returns sooner, the shard stays here, idle, and that is
-   * so even if it has released the grant. If it throws sooner, or `signal` aborts, the call gives up every shard,
+   * aborts: the shard moves on only once it has. If it returns sooner, the shard stays here, idle. If it releases the
+   * grant, the shard has no owner until it moves. If it throws sooner, or `signal` aborts, the call gives up every shard,
    * waits for their work, and rejects. It never resolves. After `signal`, a shard's work goes on until its next owner
    * is waiting, for a second at most.
    */
@@ -165,7 +165,7 @@ export class Shards {
       try {
         await work(shard, grant);
         // The signal of a grant that the work has released never aborts.
-        await untilAnyAborts([grant.signal, revoked]);
+        if (grant.held) await untilAnyAborts([grant.signal, revoked]);
       } catch (error) {
         isWorkAtFault = !grant.signal.aborted;
         throw error;

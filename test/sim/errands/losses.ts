@@ -231,4 +231,23 @@ export const LOSS_ERRANDS: Record<string, Errand> = {
     calls.push(new baton.Lock(zk, '/e/a').withLock(work, { within: outer }));
     await Promise.all([...calls, ...[...parents, outer].map((grant) => grant.release())]);
   },
+
+  async 'orphan-steps-down'({ zk }) {
+    const stop = new AbortController();
+    const lead = async (within: baton.Grant): Promise<void> => {
+      await using nested = await new baton.Lock(zk, '/e/a').acquire({ within });
+      await within.release();
+      const told = new Promise((resolve) => nested.signal.addEventListener('abort', resolve));
+      stop.abort();
+      await told;
+    };
+    await assert.rejects(new baton.Election(zk, '/e/a').run(lead, { signal: stop.signal }), { name: 'AbortError' });
+  },
+
+  /** The OwnerLock is entered by the async context, and still leads back to the grant that was named. */
+  async 'context-and-within'({ zk }) {
+    const [owner, plain] = [new baton.OwnerLock(zk, '/e/o', { owner: 'me' }), new baton.Lock(zk, '/e/a')];
+    const innermost = (within: baton.Grant): Promise<void> => plain.withLock(() => {}, { within, timeoutMs: 0 });
+    await owner.withLock(() => plain.withLock((within) => owner.withLock(innermost, { within })));
+  },
 };

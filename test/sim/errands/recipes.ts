@@ -121,6 +121,16 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     assert.deepEqual(kit.children('/e/d'), []);
   },
 
+  async 'brief-opening'({ zk }) {
+    const gate = new Barrier(zk, '/e/gate');
+    await gate.set();
+    const reopen = [
+      { op: 'delete', path: '/e/gate' },
+      { op: 'create', path: '/e/gate' },
+    ] as const;
+    await Promise.all([gate.wait(), zk.multi(reopen)]);
+  },
+
   async 'released-shard'(kit) {
     const stop = new AbortController();
     const run = new Shards(kit.zk, '/e/s', 2).run((_, grant) => grant.release(), { signal: stop.signal });

@@ -144,3 +144,26 @@ export function stepDown(grant: LeasedGrant, reason: string, cause?: unknown): v
   // Even if it is released, since a nested grant may have outlived it.
   if (!grant.loss) LeasedGrant.holdingOf(grant).stop({ reason, cause, isStepDown: true });
 }
+
+/** Whether the grant's lock was lost or stepped down from, even if only what is nested in the grant was left to hear. */
+export function isStopped(grant: LeasedGrant): boolean {
+  return grant.loss !== undefined || LeasedGrant.holdingOf(grant).isLost;
+}
+
+/** Runs `work`, and unless that throws, keeps the lock until it is stopped. A release of the grant does not free it. */
+export async function keepUntilStopped(grant: LeasedGrant, work: () => unknown): Promise<void> {
+  const holding = LeasedGrant.holdingOf(grant);
+  const keeper: Sharer = { stop: ignore };
+  holding.join(keeper);
+  try {
+    await work();
+    if (isStopped(grant)) return;
+    await new Promise((resolve) => {
+      keeper.stop = resolve;
+    });
+  } finally {
+    // While the grant stands, it is the caller's release that frees the lock.
+    if (grant.isReleased) await new Promise((resolve) => holding.leave(keeper, resolve));
+    else holding.leave(keeper, ignore);
+  }
+}

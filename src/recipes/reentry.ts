@@ -40,7 +40,9 @@ export function findNesting(terms: Terms, within: Grant | undefined, mayUseConte
   const inherited = mayUseContext && context.getStore()?.findLast((grant) => !grant.isReleased && covers(grant, terms));
   if (!inherited) return { enclosing, holding: undefined };
   // The named grants stay in the lineage, so that a call within this one can still enter their locks.
-  return { enclosing: [...LeasedGrant.lineageOf(inherited), ...enclosing], holding: LeasedGrant.holdingOf(inherited) };
+  // Each keeps its first position, which is before those that are nested in it.
+  const lineage = new Set([...LeasedGrant.lineageOf(inherited), ...enclosing]);
+  return { enclosing: [...lineage], holding: LeasedGrant.holdingOf(inherited) };
 }
 
 function lineageOf(within: Grant): LeasedGrant[] {

@@ -389,15 +389,38 @@ test('a member stops on its signal although its work has released its grant', as
   expect(await failureOf(new Shards(zk, freshPath(), 1).run(work, { signal: stop.signal }))).toBe('enough');
 });
 
-test('a close does not wait for work that has released its grant and returned', async () => {
+test('a shard whose work has released its grant stays, is taken up after a loss, and does not delay a close', async () => {
   const zk = await rig.connect();
+  const shards = new Shards(zk, freshPath(), 1);
   const released = [];
-  const work = (shard, grant) => grant.release().then(() => released.push(shard));
-  const running = failureOf(new Shards(zk, freshPath(), 1).run(work));
-  await until('the release', () => released.length > 0);
-  await settle(zk);
+  const running = failureOf(shards.run((_shard, grant) => grant.release().then(() => released.push(grant))));
+  await until('the release', () => released.length === 1);
+  expect((await shards.owners()).get('0')?.token).toBe(released[0].token);
+  await zk.delete(released[0].path);
+  await until('the next term', () => released.length === 2);
   const closing = zk.close();
+  // The close waits for the delete of the node, which is answered before this, and for nothing else.
+  await new Promise(setImmediate);
+  await Promise.allSettled([zk.sync()]);
+  await new Promise(setImmediate);
   expect(zk.state).toBe('closed');
   await closing;
   expect((await running).code).toBe('CLOSED');
+});
+
+test('a member that stops tells a nested grant that has outlived its work', async () => {
+  const zk = await rig.connect();
+  const path = freshPath();
+  const stop = new AbortController();
+  const nested = [];
+  const work = async (shard, within) => {
+    const grant = await new Lock(zk, `${path}/locks/${shard}`).acquire({ within });
+    await within.release();
+    nested.push(grant);
+  };
+  const running = failureOf(new Shards(zk, path, 1).run(work, { signal: stop.signal }));
+  await until('the nested grant', () => nested.length === 1);
+  await settle(zk);
+  stop.abort('enough');
+  expect([await running, nested[0].held]).toEqual(['enough', false]);
 });

@@ -232,6 +232,12 @@ test('a call that enters by the async context keeps the grant that it names as i
     plain.withLock(async (within) => [within.token, await owner.withLock(innermost, { within })]),
   );
   expect(tokens[1]).toBe(tokens[0]);
+
+  // The grant that it names may also be an outer one of those that it inherits.
+  await plain.withLock((outer) => {
+    const naming = (within) => owner.withLock(() => owner.withLock(innermost, { within: outer }), { within });
+    return plain.withLock(naming, { within: outer });
+  });
 });
 
 test("a step-down reaches a nested grant that has outlived the leader's own", async () => {

@@ -9,6 +9,7 @@ import { childOf } from '../../client/paths.js';
 import { aclAndIdentityOf, type Contender, QUEUE_OPTIONS, type QueueOptions } from '../contenders.js';
 import { Election } from '../election.js';
 import type { Grant } from '../grant.js';
+import { isStopped, keepUntilStopped, type LeasedGrant } from '../leased-grant.js';
 import { checkOwnPath } from '../own-path.js';
 import { type Registration, register } from '../register/register.js';
 import { assign, type Team } from './assignment.js';
@@ -48,10 +49,9 @@ export class Shards {
 
   /**
    * Joins as one member, and calls `work` for each shard that it comes to own. `work` must stop when `grant.signal`
-   * aborts: the shard moves on only once it has. If it returns sooner, the shard stays here, idle. If it releases the
-   * grant, the shard has no owner until it moves. If it throws sooner, or `signal` aborts, the call gives up every shard,
-   * waits for their work, and rejects. It never resolves. After `signal`, a shard's work goes on until its next owner
-   * is waiting, for a second at most.
+   * aborts: the shard moves on only once it has. If it returns sooner, or releases the grant, the shard stays here,
+   * idle. If it throws sooner, or `signal` aborts, the call gives up every shard, waits for their work, and rejects. It
+   * never resolves. After `signal`, a shard's work goes on until its next owner is waiting, for a second at most.
    */
   async run(work: (shard: string, grant: Grant) => unknown, options?: CallOptions): Promise<never> {
     checkFunction('the callback of run', work);
@@ -163,11 +163,9 @@ export class Shards {
     const lead = async (grant: Grant): Promise<void> => {
       candidacy.isOwner = true;
       try {
-        await work(shard, grant);
-        // The signal of a grant that the work has released never aborts.
-        if (grant.held) await untilAnyAborts([grant.signal, revoked]);
+        await keepUntilStopped(grant as LeasedGrant, () => work(shard, grant));
       } catch (error) {
-        isWorkAtFault = !grant.signal.aborted;
+        isWorkAtFault = !isStopped(grant as LeasedGrant);
         throw error;
       } finally {
         candidacy.isOwner = false;
@@ -186,15 +184,4 @@ export class Shards {
   #electionFor(shard: string): Election {
     return new Election(this.#zk, childOf(this.#locks, shard), this.#options);
   }
-}
-
-function untilAnyAborts(signals: readonly AbortSignal[]): Promise<void> {
-  if (signals.some(({ aborted }) => aborted)) return Promise.resolve();
-  return new Promise((resolve) => {
-    const finish = (): void => {
-      for (const stopListening of listeners) stopListening();
-      resolve();
-    };
-    const listeners = signals.map((signal) => onAbort(signal, finish));
-  });
 }

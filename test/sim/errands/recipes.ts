@@ -135,6 +135,7 @@ export const RECIPE_ERRANDS: Record<string, Errand> = {
     const stop = new AbortController();
     const run = new Shards(kit.zk, '/e/s', 2).run((_, grant) => grant.release(), { signal: stop.signal });
     await kit.stillWaits(run, 1500);
+    assert.equal(kit.children('/e/s/locks/0').length, 1);
     stop.abort();
     await assert.rejects(run, { name: 'AbortError' });
   },

@@ -7,7 +7,7 @@ import { childOf } from '../client/paths.js';
 import { follow, readOrAwait } from '../client/watches/follow.js';
 import { type Contender, inQueueOrder, QUEUE_OPTIONS, type QueueOptions, readContender } from './contenders.js';
 import type { Grant } from './grant.js';
-import { isStopped, type LeasedGrant, stepDown } from './leased-grant.js';
+import { type LeasedGrant, stepDown } from './leased-grant.js';
 import { Lock, type LockOptions } from './lock.js';
 import { Roster } from './roster.js';
 
@@ -41,7 +41,7 @@ export class Election {
       const grant = (await this.#lock.acquire({ signal })) as LeasedGrant;
       const stopListening =
         signal && onAbort(signal, () => stepDown(grant, 'this replica is stepping down', signal.reason));
-      const wasStopped = (): boolean => signal?.aborted === true || isStopped(grant);
+      const wasStopped = (): boolean => signal?.aborted === true || grant.loss !== undefined;
       roster.callbackBegan();
       try {
         if (wasStopped()) continue;

@@ -145,11 +145,6 @@ export function stepDown(grant: LeasedGrant, reason: string, cause?: unknown): v
   if (!grant.loss) LeasedGrant.holdingOf(grant).stop({ reason, cause, isStepDown: true });
 }
 
-/** Whether the grant's lock was lost or stepped down from, even if only what is nested in the grant was left to hear. */
-export function isStopped(grant: LeasedGrant): boolean {
-  return grant.loss !== undefined || LeasedGrant.holdingOf(grant).isLost;
-}
-
 /** Runs `work`, and unless that throws, keeps the lock until it is stopped. A release of the grant does not free it. */
 export async function keepUntilStopped(grant: LeasedGrant, work: () => unknown): Promise<void> {
   const holding = LeasedGrant.holdingOf(grant);
@@ -157,7 +152,7 @@ export async function keepUntilStopped(grant: LeasedGrant, work: () => unknown):
   holding.join(keeper);
   try {
     await work();
-    if (isStopped(grant)) return;
+    if (grant.loss || holding.isLost) return;
     await new Promise((resolve) => {
       keeper.stop = resolve;
     });

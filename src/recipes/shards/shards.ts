@@ -9,7 +9,7 @@ import { childOf } from '../../client/paths.js';
 import { aclAndIdentityOf, type Contender, QUEUE_OPTIONS, type QueueOptions } from '../contenders.js';
 import { Election } from '../election.js';
 import type { Grant } from '../grant.js';
-import { isStopped, keepUntilStopped, type LeasedGrant } from '../leased-grant.js';
+import { keepUntilStopped, type LeasedGrant } from '../leased-grant.js';
 import { checkOwnPath } from '../own-path.js';
 import { type Registration, register } from '../register/register.js';
 import { assign, type Team } from './assignment.js';
@@ -49,9 +49,12 @@ export class Shards {
 
   /**
    * Joins as one member, and calls `work` for each shard that it comes to own. `work` must stop when `grant.signal`
-   * aborts: the shard moves on only once it has. If it returns sooner, or releases the grant, the shard stays here,
-   * idle. If it throws sooner, or `signal` aborts, the call gives up every shard, waits for their work, and rejects. It
-   * never resolves. After `signal`, a shard's work goes on until its next owner is waiting, for a second at most.
+   * aborts: the shard moves on only once it has. If it returns sooner, the shard stays here, idle. If it throws
+   * sooner, or `signal` aborts, the call gives up every shard, waits for their work, and rejects. It never resolves.
+   * After `signal`, a shard's work goes on until its next owner is waiting, for a second at most.
+   *
+   * Releasing the grant does not free the shard. Its signal then never aborts, so `work` must return by itself, and the
+   * release channel does not report a refusal of the later delete.
    */
   async run(work: (shard: string, grant: Grant) => unknown, options?: CallOptions): Promise<never> {
     checkFunction('the callback of run', work);
@@ -165,14 +168,15 @@ export class Shards {
       try {
         await keepUntilStopped(grant as LeasedGrant, () => work(shard, grant));
       } catch (error) {
-        isWorkAtFault = !isStopped(grant as LeasedGrant);
+        isWorkAtFault = !grant.signal.aborted;
         throw error;
       } finally {
         candidacy.isOwner = false;
       }
     };
     try {
-      await this.#electionFor(shard).run(lead, { signal: revoked });
+      // The election resolves only if the work had released the grant, which then did not hear of the loss.
+      for (;;) await this.#electionFor(shard).run(lead, { signal: revoked });
     } catch (cause) {
       if (isWorkAtFault || !hasCode(cause, 'SESSION_FULL')) throw cause;
       const fault = `this member's share of the ${this.#names.length} shards is more locks than its session can hold`;

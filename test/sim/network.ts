@@ -75,6 +75,8 @@ export class Socket implements Wire, Peer {
   readonly name: string;
   readonly server: Server;
   isAbandoned = false;
+  /** Nothing can be read from a garbled frame, or from those behind it. */
+  #isGarbled = false;
   readonly #around: Surroundings;
   readonly #listener: WireListener;
   readonly connection: ServerConnection;
@@ -144,6 +146,7 @@ export class Socket implements Wire, Peer {
     if (this.isAbandoned) return;
     route.onFrame?.('toClient', opcode);
     const bytes = route.spoil?.(frame) ?? frame;
+    this.#isGarbled ||= bytes !== frame;
     // A megabyte in pieces of three bytes would use up a run's steps.
     const pieceBytes = Math.max(route.pieceBytes, Math.ceil(bytes.length / MAX_PIECES));
     for (let at = 0; at < bytes.length; at += pieceBytes) {
@@ -160,7 +163,7 @@ export class Socket implements Wire, Peer {
       if (this.#unread.length > 0) loop.post(Phase.SOCKETS, report);
       else if (!this.isAbandoned) route.onDeletionRead?.(path, czxid, sentAt);
     };
-    if (!this.#streams.toClient.isSevered) clock.at(this.#streams.toClient.arrivesAt, report);
+    if (!this.#streams.toClient.isSevered && !this.#isGarbled) clock.at(this.#streams.toClient.arrivesAt, report);
   }
 
   hangUp(): void {

@@ -1,7 +1,8 @@
 // A holder whose own requests fill its link. The sizes are a few hundredths of what the link moves in a session timeout.
 import { expect, test } from 'vitest';
+import { isConfigRead } from '../../rig/frames.js';
 import { Op } from '../../rig/proxy.js';
-import { Lock } from '../../src/index.js';
+import { connect, Lock } from '../../src/index.js';
 import { until } from '../../src/testing/until.js';
 import { clientIn, proxiedIn } from '../faults/scene.js';
 import { countEvents, freshPath, useServer } from '../support/fixture.js';
@@ -66,6 +67,19 @@ test('large replies that come unexpectedly cost a connection, but not the lock o
   await times(500 + CALLS, read);
   expect(order).toEqual(order.map((_, index) => index));
   expect([grant.held, proxy.connectionCount, expiries.count]).toEqual([true, 2, 0]);
+});
+
+test.concurrent('a holder that needs a proof of two hops leaves replies that keep its pings waiting', async (context) => {
+  const { proxy, path } = await slowClient(context);
+  const NO_AUTH = -102;
+  void proxy.fail(isConfigRead, NO_AUTH);
+  const zk = await connect(proxy.address, SESSION);
+  context.onTestFinished(() => zk.close());
+  const grant = await new Lock(zk, freshPath()).acquire();
+  // Five replies let 17 reads go at once, which block the link for a third of the session timeout.
+  for (let count = 0; count < 5; count++) await zk.getData('/');
+  await times(CALLS, () => zk.getData(path));
+  expect(grant.held).toBe(true);
 });
 
 test.concurrent("a lock does not narrow the window for a holder's small reads", async (context) => {

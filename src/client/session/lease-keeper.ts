@@ -79,7 +79,8 @@ export class LeaseKeeper {
 
   /** The proof is stuck behind other requests, and the lease cannot wait for it. */
   isStarved(at: Instant): boolean {
-    return this.#ticksUnanswered > SLOW_TICKS && this.mayMove && !isRenewable(this.lease, at);
+    const isStuck = (this.#ticksUnanswered > SLOW_TICKS && this.isProving) || this.#isTouchStuck(at);
+    return isStuck && this.#vainMoves < MAX_VAIN_MOVES && !isRenewable(this.lease, at);
   }
 
   tick(at: Instant): void {
@@ -193,6 +194,13 @@ export class LeaseKeeper {
     this.#isGrantWaiting = false;
     this.#shookHandsAt = -Infinity;
     for (const user of [...this.#users]) user.leaseProven();
+  }
+
+  /** A proof of two hops has so little slack that it can fail before it is sent, for want of an answered ping. */
+  #isTouchStuck(at: Instant): boolean {
+    const touchedAt = this.lease.sampledAt?.monotonic ?? Infinity;
+    if (!this.hasTwoHops || !this.isInUse || this.#stalledAt >= touchedAt) return false;
+    return at.monotonic - touchedAt > (SLOW_TICKS * this.lease.timeoutMs) / CHECKS_PER_TIMEOUT;
   }
 
   #noteAwake(at: Instant): void {

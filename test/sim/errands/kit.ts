@@ -58,6 +58,11 @@ export class Kit {
     return [...(this.node(path)?.children ?? [])];
   }
 
+  /** Every connection from now on counts as one of two hops. */
+  hideConfig(): void {
+    for (const { tree } of this.world.ensemble.servers) (tree.nodes.get('/zookeeper/config') as Node).acl = [];
+  }
+
   /** The opcodes that the first client sends from now on, without pings. */
   recordRequests(): number[] {
     const opcodes: number[] = [];

@@ -6,13 +6,13 @@ import { OwnerLock, register, type ZooKeeper } from '../../../src/index.js';
 import { entry, multi } from '../../../src/protocol/multi.js';
 import { create, create2, getChildren, getChildren2, remove } from '../../../src/protocol/operations.js';
 import { ANY_VERSION, CreateMode, OPEN_ACL } from '../../../src/protocol/records.js';
-import type { Node, Session } from '../model/tree.js';
+import type { Session } from '../model/tree.js';
 import type { Client } from '../world.js';
 import type { Errand, Kit } from './kit.js';
 
 /** A client that cannot read the configuration must allow for late writes. */
 async function hideConfig(kit: Kit): Promise<void> {
-  for (const { tree } of kit.world.ensemble.servers) (tree.nodes.get('/zookeeper/config') as Node).acl = [];
+  kit.hideConfig();
   await kit.create('/e');
   await kit.cutOff(0);
   await kit.pause(200);

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { getEventListeners } from 'node:events';
 import { Lock, OwnerLock, type ZooKeeper } from '../../../src/index.js';
+import { BULK } from '../roots.js';
 import { codeOf, T } from '../world.js';
 import type { Errand } from './kit.js';
 
@@ -25,6 +26,20 @@ export const SESSION_ERRANDS: Record<string, Errand> = {
     assert.ok(moves <= 1, `it moved ${moves} times`);
     // The lease is proven anew before the run's last caller comes.
     await kit.pause(2 * T);
+  },
+
+  /** Small replies widen the window, and large ones then keep the holder's pings waiting, before any proof is due. */
+  async 'swollen-replies'(kit) {
+    const { client, world } = kit;
+    kit.hideConfig();
+    await using zk = await kit.connect({ tickTimeMs: undefined });
+    await using grant = await new Lock(zk, '/e/a').acquire();
+    await kit.pause(world.chance(0.7) ? 0 : world.between(0, T));
+    client.mayReconnect = true;
+    client.machine.route.toClient.bytesPerMs = 250;
+    for (let count = 3 + world.random.int(3); count > 0; count--) await zk.getData('/e');
+    await Promise.all(Array.from({ length: 50 }, () => zk.getData(BULK)));
+    assert.ok(grant.held);
   },
 
   /** A lingering lock asks for the lease between two connections. That must not cost the next one, or a removal is lost. */

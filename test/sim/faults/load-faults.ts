@@ -66,9 +66,6 @@ export const LOAD_FAULTS: Record<string, Fault> = {
       const stuckMs = world.between(0.3, 0.6) * T;
       const swell = async (): Promise<void> => {
         for (let count = 0; count < 8; count++) await zk.getData(LEDGER);
-        // A semaphore can let the victim in early. With two hops and no tick, no holder is promised to outlast this.
-        const isHolding = [...scene.referee.tenures.unreleased].some(({ client }) => client === victim);
-        if (isHolding && world.mayCountTwoHops && !victim.options.tickTimeMs) victim.isDisturbed = true;
         fillLink(stuckMs, () => zk.getData(BULK));
         await zk.getData(BULK);
         fillLink(T, () => zk.getData(BULK));

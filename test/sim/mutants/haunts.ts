@@ -14,6 +14,7 @@ const HAUNTS: [RunOptions, ...mutants: string[]][] = [
     'uncounted-move',
     'leaves-new-connection',
     'endless-round',
+    'waits-out-replies',
     'orphan-skips-turn',
     'reason-is-answer',
     'removal-outlives-session',

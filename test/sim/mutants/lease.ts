@@ -54,6 +54,10 @@ export const LEASE_MUTANTS: Record<string, Mutant> = {
     ' || !this.#awakeAt) return false;',
     ') return false;',
   ]),
+  'waits-out-replies': mutant('stays behind large replies until a proof is stuck too', 'client/session/lease-keeper', [
+    ' || this.#isTouchStuck(at)',
+    '',
+  ]),
   'endless-round': mutant('begins a round of attempts with each list of servers', 'client/session/session', [
     'rota.skipUnlisted();',
     'rota.startRound();',

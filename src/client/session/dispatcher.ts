@@ -238,7 +238,7 @@ export class Dispatcher implements ConnectionListener {
     // If the lease's own syncs were samples, each would call for two more.
     if (call.lane !== 'ahead' || call.op !== sync) {
       this.sampleSentAt = Math.max(this.sampleSentAt, sentAt.monotonic);
-      this.leaseKeeper.lease.answered(sentAt, connection.readAt);
+      this.leaseKeeper.answered(sentAt, connection.readAt);
     }
     if (call.op.isWrite) this.leaseKeeper.wrote(sentAt, connection.readAt);
     if (!this.#closedBy || !call.isBound) call.done(null, response, zxid);

@@ -33,6 +33,8 @@ export class LeaseKeeper {
   #isProbing = false;
   #isSyncing = false;
   #ticksUnanswered = 0;
+  /** Since a reply last gave the lease a touch to prove. While pings flow it stays low, however long the round trip. */
+  #ticksUntouched = 0;
   /** Connections that began slowly or ended with a proof overdue, since a write last came back in good time. */
   #vainMoves = 0;
   #isProofAwaited = false;
@@ -79,13 +81,14 @@ export class LeaseKeeper {
 
   /** The proof is stuck behind other requests, and the lease cannot wait for it. */
   isStarved(at: Instant): boolean {
-    const isStuck = (this.#ticksUnanswered > SLOW_TICKS && this.isProving) || this.#isTouchStuck(at);
+    const isStuck = (this.#ticksUnanswered > SLOW_TICKS && this.isProving) || this.#isTouchStuck;
     return isStuck && this.#vainMoves < MAX_VAIN_MOVES && !isRenewable(this.lease, at);
   }
 
   tick(at: Instant): void {
     this.#noteAwake(at);
     this.#ticksUnanswered = this.isProving ? this.#ticksUnanswered + 1 : 0;
+    this.#ticksUntouched = this.isInUse ? this.#ticksUntouched + 1 : 0;
     this.#tellIfProven(at);
     this.renew(at);
   }
@@ -147,6 +150,12 @@ export class LeaseKeeper {
     for (const user of [...this.#users]) user.leaseLapsed();
   }
 
+  answered(sentAt: Instant, at: Instant): void {
+    const before = this.lease.sampledAt;
+    this.lease.answered(sentAt, at);
+    if (this.lease.sampledAt !== before) this.#ticksUntouched = 0;
+  }
+
   wrote(sentAt: Instant, at: Instant): void {
     // A lapse must be told even if this write mends it, and even if no timer has run since.
     if (this.lease.remainingMs(at) <= 0) this.checkLapse();
@@ -172,11 +181,12 @@ export class LeaseKeeper {
   }
 
   disconnected(): void {
-    if (this.#ticksUnanswered >= SLOW_TICKS) this.#vainMoves++;
+    if (this.#ticksUnanswered >= SLOW_TICKS || this.#isTouchStuck) this.#vainMoves++;
     this.#isProbing = false;
     this.#isSyncing = false;
     this.#isGrantWaiting = false;
     this.#ticksUnanswered = 0;
+    this.#ticksUntouched = 0;
     this.#awakeAt = null;
     this.lease.disconnected();
   }
@@ -197,10 +207,8 @@ export class LeaseKeeper {
   }
 
   /** A proof of two hops has so little slack that it can fail before it is sent, for want of an answered ping. */
-  #isTouchStuck(at: Instant): boolean {
-    const touchedAt = this.lease.sampledAt?.monotonic ?? Infinity;
-    if (!this.hasTwoHops || !this.isInUse || this.#stalledAt >= touchedAt) return false;
-    return at.monotonic - touchedAt > (SLOW_TICKS * this.lease.timeoutMs) / CHECKS_PER_TIMEOUT;
+  get #isTouchStuck(): boolean {
+    return this.#ticksUntouched > SLOW_TICKS && this.hasTwoHops;
   }
 
   #noteAwake(at: Instant): void {

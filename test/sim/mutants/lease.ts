@@ -55,8 +55,8 @@ export const LEASE_MUTANTS: Record<string, Mutant> = {
     ') return false;',
   ]),
   'waits-out-replies': mutant('stays behind large replies until a proof is stuck too', 'client/session/lease-keeper', [
-    ' || this.#isTouchStuck(at)',
-    '',
+    'this.#ticksUntouched > SLOW_TICKS && this.hasTwoHops',
+    'false',
   ]),
   'endless-round': mutant('begins a round of attempts with each list of servers', 'client/session/session', [
     'rota.skipUnlisted();',

@@ -1,8 +1,12 @@
 // The account of a failed stage: the cause, the lines, the bytes, and where to read on.
 import { Op } from '../../rig/frames.js';
 import { escapeText } from '../../src/cli/terminal.js';
-import { Decoder } from '../../src/cli/trace/decoder.js';
+import { Decoder, succeeds } from '../../src/cli/trace/decoder.js';
+import { FieldReader } from '../../src/cli/trace/fields.js';
 import { formatFrame } from '../../src/cli/trace/format.js';
+import { OPERATIONS } from '../../src/protocol/catalog.js';
+import { connectRequest } from '../../src/protocol/handshake.js';
+import { requestHeader } from '../../src/protocol/headers.js';
 import * as sample from './samples.js';
 import type { Stage } from './stages.js';
 import type { Trial } from './trial.js';
@@ -32,9 +36,23 @@ function showSample({ isHandshake, bytes }: sample.Sample): string[] {
   return decoder.push('toServer', bytes, 0).map((frame) => formatFrame(frame, { hex: true }));
 }
 
+/** The tracer hides such a frame, since any field may be a password. A learner needs to see where it goes wrong. */
+function showMalformed({ bytes, opcode, decoded }: Seen): string {
+  const r = new FieldReader(bytes, 0, bytes.length);
+  succeeds(() => {
+    r.int('length');
+    if (opcode === Op.handshake) connectRequest.read(r);
+    else OPERATIONS.get(requestHeader.read(r).type)?.request.read(r);
+  });
+  let end = 0;
+  for (const field of r.fields) end += field.bytes.length + (field.kind === 'secret' ? Number(field.value) : 0);
+  const readable = formatFrame({ ...decoded, name: `${decoded.name}, malformed`, fields: r.fields }, { hex: true });
+  return `${readable}\n${rawBytes('the rest, which fits no field', bytes.subarray(end))}`;
+}
+
 function showFrame(frame: Seen): string {
-  if (isMalformed(frame)) return rawBytes(`${frame.decoded.name}, malformed`, frame.bytes);
-  return formatFrame(frame.decoded, { hex: true });
+  if (!isMalformed(frame)) return formatFrame(frame.decoded, { hex: true });
+  return frame.direction === 'toServer' ? showMalformed(frame) : rawBytes('a malformed reply', frame.bytes);
 }
 
 export function report(stage: Stage, problem: string, { wire, expected, dialogue }: Trial, nodes: string[]): string {

@@ -76,7 +76,7 @@ test.concurrent(
 test.concurrent.for([
   [1, 'little-endian', /big-endian int.*0000002d +length=45.*not a whole frame, 48 bytes\n +2c000000/s],
   [2, 'asked-timeout', /granted a timeout of 6000 ms.*fffffffe +xid=-2/s],
-  [3, 'characters', /do not add up.*00000006 68c3a96c 6c6f.*create, malformed/s],
+  [3, 'characters', /do not add up.*00000006 68c3a96c 6c6f.*create, malformed.*data="héll".*fits no field.*6f000000/s],
   [4, 'whole-reads', /No line "children".*whole frame|exited with status/],
   [5, 'listens-late', /came in one piece/],
   [6, 'no-second-look', /said "locked" when the waiter ahead of it gave up/],

@@ -304,7 +304,8 @@ export class Turn {
     if (hasNoQueue || linger || isTry || timeoutMs === 0 || this.#grants > 1 || !this.#story?.heard.wait)
       return undefined;
     const place = referee.tenures.placesOf(this.#id).find(({ path }) => path.startsWith(world.chroot + directory));
-    const mayHaveRejoined = rejoinsAfterLoss === true && (this.#client.isDisturbed || world.isDisturbed);
+    const mayHaveLost = this.#client.isDisturbed || world.isDisturbed || this.#client.machine.route.hasLostCreate;
+    const mayHaveRejoined = rejoinsAfterLoss === true && mayHaveLost;
     const isForfeit = this.#story.heard.requeue !== undefined || this.#story.state === 'over' || mayHaveRejoined;
     return (
       place && {

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { type Ensemble, type Member, startEnsemble } from '../../rig/ensemble.js';
 import { Op } from '../../rig/proxy.js';
 import type { Relay } from '../../rig/relay.js';
-import { Lock, MultiLock, OwnerLock, register } from '../../src/index.js';
+import { Lock, MultiLock, OwnerLock, Permission, register } from '../../src/index.js';
 import { until } from '../../src/testing/until.js';
 import { childrenOf, connectFor, freshPath, proxyFor, reconnected, settle, track } from '../support/fixture.js';
 
@@ -21,7 +21,7 @@ afterAll(() => ensemble?.stop());
 
 const CREATE = [Op.create2, Op.multi];
 const DELETE = [Op.delete, Op.multi];
-const UPDATE = [Op.setData];
+const UPDATE = [Op.setData, Op.multi];
 
 async function scene() {
   const proxy = await proxyFor(observer.port);
@@ -106,6 +106,51 @@ test("a registration's delete that arrives late leaves the next one's node", asy
   const { czxid } = await zk.exists(path);
   await deliver();
   expect((await operator.exists(path))?.czxid).toBe(czxid);
+});
+
+test("a registration's update that arrives late leaves the data of another session's", async () => {
+  const { zk, operator, directory, strand, deliver } = await scene();
+  const path = `${directory}/me`;
+  const me = await register(zk, path, 'first');
+  await (await strand(UPDATE, () => me.update('second'))).result;
+  await me.close();
+  await register(operator, path, 'theirs');
+  await deliver();
+  expect(String((await operator.getData(path)).data)).toBe('theirs');
+});
+
+test("a registration's delete that arrives late leaves another session's node", async () => {
+  const { zk, operator, directory, strand, deliver } = await scene();
+  const path = `${directory}/me`;
+  const me = await register(zk, path);
+  await strand(DELETE, () => me.close());
+  await register(operator, path);
+  const { czxid } = await operator.exists(path);
+  await deliver();
+  expect((await operator.exists(path))?.czxid).toBe(czxid);
+});
+
+test("a throttled receipt does not leave a registration's update unguarded", async () => {
+  const { operator, directory } = await scene();
+  const proxy = await proxyFor(observer.port);
+  const me = await register(await connectFor(proxy.address), `${directory}/me`, 'first');
+  const THROTTLED = -127;
+  await Promise.all([proxy.fail(({ opcode }) => opcode === Op.create2, THROTTLED), me.update('second')]);
+  await operator.sync('/');
+  expect(String((await operator.getData(me.path)).data)).toBe('second');
+  expect(proxy.frames.filter(({ opcode }) => opcode === Op.setData)).toEqual([]);
+});
+
+test('a registration that can have no receipt is still updated and closed', async () => {
+  const { operator, directory } = await scene();
+  const acl = [{ perms: Permission.READ, scheme: 'world', id: 'anyone' }];
+  const { path: receiptsPath } = await operator.create(freshPath(), null, { acl });
+  const zk = await connectFor(observer.address, { receiptsPath });
+  const me = await register(zk, `${directory}/me`, 'first');
+  await me.update('second');
+  expect(String((await zk.getData(me.path)).data)).toBe('second');
+  await me.close();
+  expect(await childrenOf(zk, directory)).toEqual([]);
 });
 
 test("an OwnerLock's release that arrives late does not delete its next grant", async () => {

@@ -1,6 +1,6 @@
 import type { MultiEntry } from '../../protocol/multi.js';
 import type { Failure } from '../errors.js';
-import type { Sending } from '../link.js';
+import type { Priority, Sending } from '../link.js';
 import type { Receipt } from './receipts.js';
 
 /** Ties commits to nodes of the caller's own: an attempt is applied only while all of them exist. */
@@ -35,6 +35,7 @@ export class Commit {
   readonly fence: Fence | undefined;
   /** A failure has an `index` only if one of `ops` failed. */
   readonly done: (failure: Failure | null) => void;
+  priority: Priority = 'ordinary';
   state: CommitState = { kind: 'waiting' };
   /** Once this is set, an attempt that turns out not to be applied is the last, and the commit fails with this. */
   lastWord: Failure | undefined;

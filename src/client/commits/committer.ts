@@ -165,12 +165,13 @@ export class Committer implements LinkObserver {
   }
 
   #attempt(commit: Commit, receipt: Receipt): void {
-    const sending = this.#session.send(multi, { ops: attemptOf(commit, receipt) }, (failure) => {
+    const onReply = (failure: Failure | null): void => {
       // The refusal of an unsent request comes from a microtask, when the commit may have been withdrawn.
       if (commit.state.kind !== 'attempting') return;
       this.#answered(commit, receipt, failure);
       this.#serve();
-    });
+    };
+    const sending = this.#session.send(multi, { ops: attemptOf(commit, receipt) }, onReply, undefined, commit.priority);
     commit.state = { kind: 'attempting', receipt, sending };
   }
 

@@ -16,6 +16,7 @@ import { ANY_VERSION, type Stat } from '../../protocol/records.js';
 import type { Released } from '../grant.js';
 import { noteLateWrite } from './late-versions.js';
 import { NodeWatch } from './node-watch.js';
+import { RevocableWrite } from './revocable-write.js';
 
 export interface Unwanted {
   /** A server path. */
@@ -26,6 +27,8 @@ export interface Unwanted {
   readonly czxid: bigint;
   /** `vouched` and `doubtful` names can return. Nothing has hinted that a `vouched` one has changed hands. */
   readonly name: 'unique' | 'vouched' | 'doubtful';
+  /** For a `doubtful` name that another session may take as soon as this node has gone, with no marker to tell them apart. */
+  readonly isAnyonesName?: boolean;
   /** An OwnerLock's second node, for a `doubtful` name. Either may outlive the other. */
   readonly marker?: string;
   /** `ordinary` for a node that guarded a user's work, whose removal must pass nothing that the user sent. */
@@ -172,6 +175,9 @@ export class Removal {
     let sending: Sending;
     if (targets.length > 1) {
       sending = link.sendAtOnce(multi, { ops: targets.map((target) => entry(remove, target)) }, onReply, priority);
+    } else if (this.node.isAnyonesName && link.lease.hasTwoHops && this.#watch?.isSet) {
+      const sendPlainly = (): Sending => link.sendAtOnce(remove, first, onReply, priority);
+      sending = new RevocableWrite(link, [entry(remove, first)], onReply, sendPlainly, priority);
     } else if (this.node.mayWait) sending = link.send(remove, first, onReply, undefined, priority);
     else sending = link.sendAtOnce(remove, first, onReply, priority);
     const deleting: Step = { kind: 'deleting', first, sending };

@@ -11,6 +11,7 @@ import { noteLateWrite, stepsPastLateWrites } from '../nodes/late-versions.js';
 import { makeDirectory } from '../nodes/make-directory.js';
 import { NOT_EPHEMERAL } from '../nodes/node-watch.js';
 import { Remover } from '../nodes/remover.js';
+import { RevocableWrite } from '../nodes/revocable-write.js';
 import { PerLink } from '../per-link.js';
 
 /** What one call wants the node to be. */
@@ -246,12 +247,17 @@ export class NodeKeeper implements LinkObserver {
     this.#stored = null;
     const version = link.lease.hasTwoHops ? current : ANY_VERSION;
     const steps = stepsPastLateWrites(link, path, current + 1, wish.data);
-    const sending = this.#send(setData, { path, data: wish.data, version }, steps, (failure) => {
+    const request = { path, data: wish.data, version };
+    const done = (failure: Failure | null): void => {
       const isOvertaken = failure?.code === 'NO_NODE' || failure?.code === 'BAD_VERSION';
       if (!isOvertaken) this.#stored = failure ? before : wish;
       if (failure && !isOvertaken) this.#refused(wish, failure, path);
       else this.#enter(UNKNOWN);
-    });
+    };
+    const sendPlainly = (): Sending => this.#send(setData, request, steps, done);
+    const sending = link.lease.hasTwoHops
+      ? new RevocableWrite(link, [entry(setData, request), ...steps], done, sendPlainly)
+      : sendPlainly();
     this.#state = { kind: 'writing', version, sending };
   }
 
@@ -273,6 +279,7 @@ export class NodeKeeper implements LinkObserver {
       group: `${path}\n`,
       czxid: 0n,
       name: 'doubtful',
+      isAnyonesName: true,
       priority: 'ordinary',
       refused: (failure) => {
         this.#rejectAll(this.#errorOf(failure));

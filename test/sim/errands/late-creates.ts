@@ -1,4 +1,4 @@
-// A create that is applied long after it was given up, and then a second fault. The operator plays the late request.
+// A write that is applied long after it was given up, and then a second fault. The operator plays the late request.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { linkOf } from '../../../src/client/link.js';
@@ -6,7 +6,8 @@ import { OwnerLock, register, type ZooKeeper } from '../../../src/index.js';
 import { entry, multi } from '../../../src/protocol/multi.js';
 import { create, create2, getChildren, getChildren2, remove } from '../../../src/protocol/operations.js';
 import { ANY_VERSION, CreateMode, OPEN_ACL } from '../../../src/protocol/records.js';
-import type { Session } from '../model/tree.js';
+import type { Session, Write } from '../model/tree.js';
+import type { Socket } from '../network.js';
 import type { Client } from '../world.js';
 import type { Errand, Kit } from './kit.js';
 
@@ -32,6 +33,27 @@ function loseNext({ client, world }: Kit, opcode: number): Promise<void> {
       world.later(0, resolve);
     };
   });
+}
+
+/** The first client's next write to `path` gets no further than its server, and the link is cut. The result delivers it. */
+function strandNext({ client, world }: Kit, path: string): () => void {
+  const socket = client.machine.route.socket as Socket;
+  const { server } = socket;
+  const submit = server.submit.bind(server);
+  let stranded: Write | undefined;
+  server.submit = (write, done): void => {
+    const { ops = [{ body: write.request }] } = (write.request ?? {}) as { ops?: { body: unknown }[] };
+    if (stranded || !ops.some(({ body }) => (body as { path?: string })?.path === world.chroot + path))
+      submit(write, done);
+    else {
+      stranded = write;
+      socket.cut();
+    }
+  };
+  return (): void => {
+    assert.ok(stranded);
+    world.ensemble.submit(stranded.session, stranded.opcode, stranded.request);
+  };
 }
 
 /** Makes ephemeral nodes in the first client's session, with one transaction that may first delete another. */
@@ -105,6 +127,20 @@ export const LATE_CREATE_ERRANDS: Record<string, Errand> = {
     await kit.create('/e/you');
     await kit.pause(1500);
     assert.equal(requests.includes(getChildren.opcode), hadTwoHops || lease.hasTwoHops);
+  },
+
+  /** An update or a delete arrives after another session has taken the path over. */
+  async 'late-write-to-successor'(kit) {
+    await hideConfig(kit);
+    const me = await register(kit.zk, '/e/me', 'first');
+    const deliver = strandNext(kit, '/e/me');
+    if (kit.world.chance(0.5)) await me.update('second');
+    await me.close();
+    await using _ = await register(kit.other, '/e/me', 'theirs');
+    const czxid = kit.node('/e/me')?.stat.czxid;
+    deliver();
+    await kit.pause();
+    assert.deepEqual([kit.node('/e/me')?.stat.czxid, `${kit.node('/e/me')?.data}`], [czxid, 'theirs']);
   },
 
   /** The late node has the data of its time. */

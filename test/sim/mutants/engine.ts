@@ -72,6 +72,16 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'recipes/nodes/removal',
     [' && !isUnmarked', ''],
   ),
+  'irrevocable-delete': mutant(
+    "lets a registration's late delete hit another session's node",
+    'recipes/nodes/removal',
+    ['this.node.isAnyonesName && ', 'false && '],
+  ),
+  'irrevocable-update': mutant(
+    "lets a registration's late update hit another session's node",
+    'recipes/register/node-keeper',
+    ['const sending = link.lease.hasTwoHops', 'const sending = false'],
+  ),
   'removal-outlives-session': mutant('goes on with a removal in the next session', 'recipes/nodes/removal', [
     'this.#sessionId !== this.#link.sessionId',
     'false',

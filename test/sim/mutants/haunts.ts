@@ -14,6 +14,8 @@ const HAUNTS: [RunOptions, ...mutants: string[]][] = [
     'uncounted-move',
     'leaves-new-connection',
     'endless-round',
+    'irrevocable-delete',
+    'irrevocable-update',
     'waits-out-replies',
     'orphan-skips-turn',
     'reason-is-answer',

@@ -48,7 +48,9 @@ class Clock {
     const jumpMs = wall - monotonic - this.#wallLead;
     if (Math.abs(jumpMs) > JUMP_MS) {
       this.#wallLead += jumpMs;
-      this.#stepsMs += jumpMs - (this.#readSuspendedMs() ?? Math.max(jumpMs, 0));
+      const suspendedMs = this.#readSuspendedMs() ?? Math.max(jumpMs, 0);
+      // The uptime is too coarse to show a suspend this short, so the jump is taken for one.
+      this.#stepsMs += jumpMs - Math.max(suspendedMs, jumpMs <= 3 * FINE_UPTIME_MS + 1 ? jumpMs : 0);
     }
     return { monotonic, wall: wall - this.#stepsMs };
   }

@@ -53,8 +53,8 @@ export class Barrier {
   }
 
   /**
-   * Resolves if the gate is open, or once it has been, however briefly, since the call first saw it shut. It waits through outages
-   * and expired sessions.
+   * Resolves if the gate is open, or once it has been, however briefly, since the call first saw it shut.
+   * It waits through outages and expired sessions.
    */
   async wait(options?: CallOptions): Promise<void> {
     checkOptions(options, ['signal']);

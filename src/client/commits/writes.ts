@@ -3,7 +3,15 @@ import type { NodeData } from '../../protocol/bodies.js';
 import { entry, type MultiEntry } from '../../protocol/multi.js';
 import { create, getData, setData } from '../../protocol/operations.js';
 import { type Acl, CreateMode } from '../../protocol/records.js';
-import { type CallOptions, checkAcl, checkFunction, checkOptions, type Data, toBytes } from '../api/arguments.js';
+import {
+  type CallOptions,
+  checkAcl,
+  checkFunction,
+  checkOptions,
+  copyOf,
+  type Data,
+  toBytes,
+} from '../api/arguments.js';
 import { invoke, type Scope } from '../api/invoke.js';
 import { checkOperations, type MultiOperation, operationError, writeEntry } from '../api/transactions.js';
 import { isThere, repeatIfLost } from '../api/trees.js';
@@ -166,7 +174,7 @@ function isConflict({ code, index }: Failure): boolean {
 
 function withOwnData({ type, body }: MultiEntry): MultiEntry {
   const { data } = body as { data?: Uint8Array | null };
-  return { type, body: data ? { ...(body as object), data: Buffer.from(data) } : body };
+  return { type, body: data ? { ...(body as object), data: copyOf(data) } : body };
 }
 
 /** Rejects as soon as the signal aborts, without waiting for `value`. */

@@ -28,11 +28,14 @@ export interface LeaseUser {
   leaseLapsed(): void;
 }
 
-export interface Sending {
-  /** False while it waits for room, or to be repeated after the server throttled it. No server can run it then. */
-  readonly isOut: boolean;
+export interface Recallable {
   /** Takes the request back if it is still waiting for room, and says whether it was. Its callback then never runs. */
   recall(): boolean;
+}
+
+export interface Sending extends Recallable {
+  /** False while it waits for room, or to be repeated after the server throttled it. No server can run it then. */
+  readonly isOut: boolean;
 }
 
 /** Paths are the server's, with the chroot. Callbacks run while the frame is handled, in the order of the wire. */

@@ -10,7 +10,7 @@ import { childrenOf, connectFor, freshPath, proxyFor, reconnected, settle, track
 let ensemble: Ensemble, leader: Member, master: Member, observer: Member, uplink: Relay;
 
 beforeAll(async () => {
-  ensemble = await startEnsemble({ observerMasters: true, tickTime: 1000, syncLimit: 60 });
+  ensemble = await startEnsemble({ observerMasters: true, tickTime: 1000, syncLimit: 60, containerSweepMs: 100 });
   ({
     leader,
     followers: [master],
@@ -97,16 +97,20 @@ test.each(['the same node', 'a node that was made anew'])(
   },
 );
 
-test("a registration's delete that arrives late leaves the next one's node", async () => {
-  const { zk, operator, directory, strand, deliver } = await scene();
-  const path = `${directory}/me`;
-  const first = await register(zk, path);
-  await strand(DELETE, () => first.close());
-  await register(zk, path);
-  const { czxid } = await zk.exists(path);
-  await deliver();
-  expect((await operator.exists(path))?.czxid).toBe(czxid);
-});
+test.each(['its own', 'another'])(
+  "a registration's late delete leaves the next one's node, of %s session",
+  async (whose) => {
+    const { zk, operator, directory, strand, deliver } = await scene();
+    const path = `${directory}/me`;
+    const first = await register(zk, path);
+    await strand(DELETE, () => first.close());
+    const successor = whose === 'its own' ? zk : operator;
+    await register(successor, path);
+    const { czxid } = await successor.exists(path);
+    await deliver();
+    expect((await operator.exists(path))?.czxid).toBe(czxid);
+  },
+);
 
 test("a registration's update that arrives late leaves the data of another session's", async () => {
   const { zk, operator, directory, strand, deliver } = await scene();
@@ -119,15 +123,21 @@ test("a registration's update that arrives late leaves the data of another sessi
   expect(String((await operator.getData(path)).data)).toBe('theirs');
 });
 
-test("a registration's delete that arrives late leaves another session's node", async () => {
+test("a keyed lock's release that arrives late leaves the next holder's node, though the directory was swept", async () => {
   const { zk, operator, directory, strand, deliver } = await scene();
-  const path = `${directory}/me`;
-  const me = await register(zk, path);
-  await strand(DELETE, () => me.close());
-  await register(operator, path);
-  const { czxid } = await operator.exists(path);
+  const path = `${directory}/locks`;
+  // Another kind of lock makes the directory, as a container.
+  const neighbour = await new OwnerLock(operator, `${path}/x`, { owner: 'neighbour' }).acquire();
+  const first = await new Lock(zk, path, { key: 'k' }).acquire();
+  await neighbour.release();
+  await strand(DELETE, () => first.release());
+  await until('the sweep', async () => !(await operator.exists(path)));
+  const theirs = new Lock(operator, path, { key: 'k' });
+  let next = await theirs.acquire();
+  while (next.path < first.path) next = await next.release().then(() => theirs.acquire());
+  expect(next.path).toBe(first.path);
   await deliver();
-  expect((await operator.exists(path))?.czxid).toBe(czxid);
+  expect([next.held, (await operator.exists(next.path))?.czxid]).toEqual([true, next.token]);
 });
 
 test("a throttled receipt does not leave a registration's update unguarded", async () => {
@@ -141,7 +151,7 @@ test("a throttled receipt does not leave a registration's update unguarded", asy
   expect(proxy.frames.filter(({ opcode }) => opcode === Op.setData)).toEqual([]);
 });
 
-test('a registration that can have no receipt is still updated and closed', async () => {
+test('with no receipt to be had, a registration is still updated and closed, and a keyed lock released', async () => {
   const { operator, directory } = await scene();
   const acl = [{ perms: Permission.READ, scheme: 'world', id: 'anyone' }];
   const { path: receiptsPath } = await operator.create(freshPath(), null, { acl });
@@ -150,6 +160,7 @@ test('a registration that can have no receipt is still updated and closed', asyn
   await me.update('second');
   expect(String((await zk.getData(me.path)).data)).toBe('second');
   await me.close();
+  await new Lock(zk, directory, { key: 'k' }).withLock(() => {});
   expect(await childrenOf(zk, directory)).toEqual([]);
 });
 

@@ -6,9 +6,10 @@
 //                                 +---------- pausing       An outage leads back to the start.
 //
 // ZooKeeper cannot make a delete depend on who made the node. So a name that someone else can be given later is read
-// first, and while its delete waits for room, any news of the node takes the delete back.
+// first, and while its delete waits for room, any news of the node takes the delete back. Unless a marker ties the delete
+// to this session's node, it is also revoked when its connection drops.
 import type { Failure } from '../../client/errors.js';
-import type { Link, Priority, Sending } from '../../client/link.js';
+import type { Link, Priority, Recallable } from '../../client/link.js';
 import type { Notice } from '../../client/watches/table.js';
 import { entry, multi } from '../../protocol/multi.js';
 import { exists, getChildren2, getEphemerals, remove } from '../../protocol/operations.js';
@@ -16,7 +17,7 @@ import { ANY_VERSION, type Stat } from '../../protocol/records.js';
 import type { Released } from '../grant.js';
 import { noteLateWrite } from './late-versions.js';
 import { NodeWatch } from './node-watch.js';
-import { RevocableWrite } from './revocable-write.js';
+import { sendRevocably } from './revocable-write.js';
 
 export interface Unwanted {
   /** A server path. */
@@ -27,8 +28,6 @@ export interface Unwanted {
   readonly czxid: bigint;
   /** `vouched` and `doubtful` names can return. Nothing has hinted that a `vouched` one has changed hands. */
   readonly name: 'unique' | 'vouched' | 'doubtful';
-  /** For a `doubtful` name that another session may take as soon as this node has gone, with no marker to tell them apart. */
-  readonly isAnyonesName?: boolean;
   /** An OwnerLock's second node, for a `doubtful` name. Either may outlive the other. */
   readonly marker?: string;
   /** `ordinary` for a node that guarded a user's work, whose removal must pass nothing that the user sent. */
@@ -49,7 +48,7 @@ interface Target {
 
 type Step =
   | { readonly kind: 'offline' | 'reading' | 'pausing' | 'gone' }
-  | { readonly kind: 'deleting'; readonly first: Target; readonly sending: Sending };
+  | { readonly kind: 'deleting'; readonly first: Target; readonly sending: Recallable };
 
 const OFFLINE: Step = { kind: 'offline' };
 const GONE: Step = { kind: 'gone' };
@@ -90,7 +89,9 @@ export class Removal {
   start(): void {
     if (!this.#link.isConnected) return;
     const { name, path } = this.node;
-    if (name === 'doubtful') this.#read();
+    // At two hops, a delete may have to wait for a receipt.
+    const needsWatch = name === 'vouched' && this.#link.lease.hasTwoHops && !this.#watch?.isSet;
+    if (name === 'doubtful' || needsWatch) this.#read();
     else this.#delete([{ path, version: ANY_VERSION }]);
   }
 
@@ -163,28 +164,35 @@ export class Removal {
   }
 
   #delete(targets: readonly Target[]): void {
-    const link = this.#link;
-    const priority = this.#deletePriority;
+    const { name, marker, path } = this.node;
     const first = targets[0] as Target;
     const onReply = (failure: Failure | null): void => {
       if (this.#step !== deleting) return;
-      if (!failure || (failure.code === 'NO_NODE' && !this.node.marker)) this.end();
+      if (!failure || (failure.code === 'NO_NODE' && !marker)) this.end();
       else if (failure.code === 'NO_NODE' || failure.code === 'BAD_VERSION') this.#read();
       else this.#refused(failure);
     };
-    let sending: Sending;
-    if (targets.length > 1) {
-      sending = link.sendAtOnce(multi, { ops: targets.map((target) => entry(remove, target)) }, onReply, priority);
-    } else if (this.node.isAnyonesName && link.lease.hasTwoHops && this.#watch?.isSet) {
-      const sendPlainly = (): Sending => link.sendAtOnce(remove, first, onReply, priority);
-      sending = new RevocableWrite(link, [entry(remove, first)], onReply, sendPlainly, priority);
-    } else if (this.node.mayWait) sending = link.send(remove, first, onReply, undefined, priority);
-    else sending = link.sendAtOnce(remove, first, onReply, priority);
+    const sendPlainly = (): Recallable => this.#send(targets, onReply);
+    const isRevocable = name !== 'unique' && !marker && this.#watch?.isSet;
+    const sending = isRevocable
+      ? sendRevocably(this.#link, [entry(remove, first)], onReply, sendPlainly, this.#deletePriority)
+      : sendPlainly();
     const deleting: Step = { kind: 'deleting', first, sending };
     this.#step = deleting;
     // Without a watch, nothing would take the delete back in time.
-    const isBlind = this.node.name !== 'unique' && !this.#watch?.isSet && targets.at(-1)?.path === this.node.path;
+    const isBlind = name !== 'unique' && !this.#watch?.isSet && targets.at(-1)?.path === path;
     if (isBlind && sending.recall()) this.#tookBack();
+  }
+
+  #send(targets: readonly Target[], onReply: (failure: Failure | null) => void): Recallable {
+    const link = this.#link;
+    const priority = this.#deletePriority;
+    const first = targets[0] as Target;
+    if (targets.length > 1)
+      return link.sendAtOnce(multi, { ops: targets.map((target) => entry(remove, target)) }, onReply, priority);
+    return this.node.mayWait
+      ? link.send(remove, first, onReply, undefined, priority)
+      : link.sendAtOnce(remove, first, onReply, priority);
   }
 
   readonly #heard = (notice: Notice): void => {

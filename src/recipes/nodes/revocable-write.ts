@@ -4,30 +4,42 @@ import { ignore } from '../../client/callbacks.js';
 import { Commit } from '../../client/commits/commit.js';
 import { writesOf } from '../../client/commits/writes.js';
 import type { Failure } from '../../client/errors.js';
-import type { Link, LinkObserver, Priority, Sending } from '../../client/link.js';
+import type { Link, LinkObserver, Priority, Recallable } from '../../client/link.js';
 import type { MultiEntry } from '../../protocol/multi.js';
 
 /** Whoever hears this reads the node again. */
 const TAKEN_BACK: Failure = { code: 'BAD_VERSION', reason: 'the write was taken back', index: 0 };
 
-/** Like a request of `link.send`, it belongs to one connection. It is never applied once the next has answered a read. */
-export class RevocableWrite implements Sending, LinkObserver {
+/**
+ * Like a request of `link.send`, the write belongs to one connection. It is never applied once the next has answered a read.
+ * `sendPlainly` sends the same write. That is enough at one hop, and is all that a client with no receipt can do.
+ */
+export function sendRevocably(
+  link: Link,
+  ops: MultiEntry[],
+  done: (failure: Failure | null) => void,
+  sendPlainly: () => Recallable,
+  priority: Priority = 'ordinary',
+): Recallable {
+  return link.lease.hasTwoHops ? new RevocableWrite(link, ops, done, sendPlainly, priority) : sendPlainly();
+}
+
+class RevocableWrite implements Recallable, LinkObserver {
   readonly connected = ignore;
   readonly expired = ignore;
   readonly closed = ignore;
   readonly #link: Link;
   readonly #commit: Commit;
-  #plain: Sending | undefined;
+  #plain: Recallable | undefined;
   /** `recalled`: too late, so its sender still hears. `dropped`: nobody hears. */
   #fate: 'wanted' | 'recalled' | 'dropped' = 'wanted';
 
-  /** `sendPlainly` sends the same write, for a client that can have no receipt. */
   constructor(
     link: Link,
     ops: MultiEntry[],
     done: (failure: Failure | null) => void,
-    sendPlainly: () => Sending,
-    priority: Priority = 'ordinary',
+    sendPlainly: () => Recallable,
+    priority: Priority,
   ) {
     const { committer } = writesOf(link);
     this.#link = link;
@@ -42,11 +54,6 @@ export class RevocableWrite implements Sending, LinkObserver {
     // After the committer, which must have heard of a drop by the time that this does.
     link.observe(this);
     committer.start(this.#commit);
-  }
-
-  get isOut(): boolean {
-    const { state } = this.#commit;
-    return this.#plain?.isOut ?? (state.kind === 'attempting' ? state.sending.isOut : state.kind === 'deciding');
   }
 
   recall(): boolean {

@@ -1,6 +1,6 @@
 import { ignore, onAbort } from '../../client/callbacks.js';
 import { CLOSED, type Failure, nameAwaiter, toError, type ZooKeeperError } from '../../client/errors.js';
-import { boundWatch, type Link, type LinkObserver, type Sending } from '../../client/link.js';
+import { boundWatch, type Link, type LinkObserver, type Recallable, type Sending } from '../../client/link.js';
 import { nameOf, parentOf } from '../../client/paths.js';
 import type { Watch } from '../../client/watches/table.js';
 import { entry, type MultiEntry, multi } from '../../protocol/multi.js';
@@ -11,7 +11,7 @@ import { noteLateWrite, stepsPastLateWrites } from '../nodes/late-versions.js';
 import { makeDirectory } from '../nodes/make-directory.js';
 import { NOT_EPHEMERAL } from '../nodes/node-watch.js';
 import { Remover } from '../nodes/remover.js';
-import { RevocableWrite } from '../nodes/revocable-write.js';
+import { sendRevocably } from '../nodes/revocable-write.js';
 import { PerLink } from '../per-link.js';
 
 /** What one call wants the node to be. */
@@ -28,7 +28,7 @@ type State =
   | { kind: 'creating'; sending: Sending }
   | { kind: 'ours'; version: number }
   /** A write to a node that was ours when last read. */
-  | { kind: 'writing'; version: number; sending: Sending }
+  | { kind: 'writing'; version: number; sending: Recallable }
   /** The node, if there is one, is the remover's. */
   | { kind: 'removing' };
 
@@ -255,9 +255,7 @@ export class NodeKeeper implements LinkObserver {
       else this.#enter(UNKNOWN);
     };
     const sendPlainly = (): Sending => this.#send(setData, request, steps, done);
-    const sending = link.lease.hasTwoHops
-      ? new RevocableWrite(link, [entry(setData, request), ...steps], done, sendPlainly)
-      : sendPlainly();
+    const sending = sendRevocably(link, [entry(setData, request), ...steps], done, sendPlainly);
     this.#state = { kind: 'writing', version, sending };
   }
 
@@ -279,7 +277,6 @@ export class NodeKeeper implements LinkObserver {
       group: `${path}\n`,
       czxid: 0n,
       name: 'doubtful',
-      isAnyonesName: true,
       priority: 'ordinary',
       refused: (failure) => {
         this.#rejectAll(this.#errorOf(failure));

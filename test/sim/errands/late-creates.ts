@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { linkOf } from '../../../src/client/link.js';
-import { OwnerLock, register, type ZooKeeper } from '../../../src/index.js';
+import { Lock, OwnerLock, register, type ZooKeeper } from '../../../src/index.js';
 import { entry, multi } from '../../../src/protocol/multi.js';
 import { create, create2, getChildren, getChildren2, remove } from '../../../src/protocol/operations.js';
 import { ANY_VERSION, CreateMode, OPEN_ACL } from '../../../src/protocol/records.js';
@@ -141,6 +141,23 @@ export const LATE_CREATE_ERRANDS: Record<string, Errand> = {
     deliver();
     await kit.pause();
     assert.deepEqual([kit.node('/e/me')?.stat.czxid, `${kit.node('/e/me')?.data}`], [czxid, 'theirs']);
+  },
+
+  /** The directory is made anew while a keyed lock's delete is on its way, so the next holder's node has the same name. */
+  async 'late-delete-to-namesake'(kit) {
+    await hideConfig(kit);
+    const first = await new Lock(kit.zk, '/e', { key: 'k' }).acquire();
+    // A lock that was free has no watch at first.
+    if (kit.world.chance(0.5)) await kit.pause();
+    const deliver = strandNext(kit, first.path);
+    await first.release();
+    await kit.pause(500);
+    await kit.delete('/e');
+    await using next = await new Lock(kit.other, '/e', { key: 'k' }).acquire();
+    assert.equal(next.path, first.path);
+    deliver();
+    await kit.pause();
+    assert.deepEqual([next.held, kit.node(next.path)?.stat.czxid], [true, next.token]);
   },
 
   /** The late node has the data of its time. */

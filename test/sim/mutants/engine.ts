@@ -72,15 +72,19 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'recipes/nodes/removal',
     [' && !isUnmarked', ''],
   ),
-  'irrevocable-delete': mutant(
-    "lets a registration's late delete hit another session's node",
+  'irrevocable-delete': mutant("lets a late delete hit another session's node", 'recipes/nodes/removal', [
+    'const sending = isRevocable',
+    'const sending = false',
+  ]),
+  'irrevocable-quick-release': mutant(
+    "lets the late delete of a keyed lock with no watch yet hit the next holder's node",
     'recipes/nodes/removal',
-    ['this.node.isAnyonesName && ', 'false && '],
+    [' || needsWatch', ''],
   ),
   'irrevocable-update': mutant(
     "lets a registration's late update hit another session's node",
     'recipes/register/node-keeper',
-    ['const sending = link.lease.hasTwoHops', 'const sending = false'],
+    ['sendRevocably(link, [entry(setData, request), ...steps], done, sendPlainly)', 'sendPlainly()'],
   ),
   'removal-outlives-session': mutant('goes on with a removal in the next session', 'recipes/nodes/removal', [
     'this.#sessionId !== this.#link.sessionId',

@@ -15,6 +15,7 @@ const HAUNTS: [RunOptions, ...mutants: string[]][] = [
     'leaves-new-connection',
     'endless-round',
     'irrevocable-delete',
+    'irrevocable-quick-release',
     'irrevocable-update',
     'waits-out-replies',
     'orphan-skips-turn',

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { int, sized } from '../../rig/bytes.js';
 import { Op } from '../../rig/proxy.js';
 import { MAX_RECEIPTS } from '../../src/client/commits/receipts.js';
-import { Permission } from '../../src/index.js';
+import { Lock, Permission } from '../../src/index.js';
 import {
   childrenOf,
   failureOf,
@@ -70,6 +70,13 @@ describe('commit', () => {
     const { zk, other, jobs } = await setUp({ maxEphemeralBytes: 200 });
     await times(50, () => zk.commit(addJob('/jobs')));
     expect([await jobs(), (await other.getChildren(RECEIPTS)).length]).toEqual([50, 2]);
+  });
+
+  test('leaves room for locks in a small ephemeral budget', async () => {
+    const { zk } = await setUp({ maxEphemeralBytes: 4096 });
+    await times(300, () => zk.commit(addJob('/jobs')));
+    await settle(zk);
+    expect(await new Lock(zk, '/lock').withLock(({ held }) => held)).toBe(true);
   });
 
   test('is refused as multi is, with the same index and path, even if that reply is lost', async () => {

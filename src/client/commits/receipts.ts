@@ -59,11 +59,14 @@ export class Receipts {
     this.#remove(receipt.path);
   }
 
-  /** Makes receipts for that many commits. The first is made alone, since it may have to make the directory. */
+  /**
+   * Makes receipts for that many commits. The first is made alone, since it may have to make the directory. They last as
+   * long as the session, so only that one may take room in the second half of its budget.
+   */
   provideFor(waiting: number): void {
     if (waiting === 0) this.#limit = MAX_RECEIPTS;
     const wanted = Math.min(waiting, this.#made === 0 ? 1 : this.#limit - this.#made);
-    while (this.#making < wanted) void this.#make();
+    while (this.#making < wanted && (this.#made === 0 || !this.#session.ephemerals.isPastHalf)) void this.#make();
   }
 
   async #make(): Promise<void> {

@@ -51,6 +51,11 @@ export function nameOf(path: string): string {
   return path.slice(path.lastIndexOf('/') + 1);
 }
 
+/** A session's id as it stands in the names of nodes, which are a stored format. */
+export function nameOfSession(sessionId: bigint): string {
+  return BigInt.asUintN(64, sessionId).toString(16).padStart(16, '0');
+}
+
 /** A prefix on every path. The server knows nothing of it, and nothing creates its node. */
 export class Chroot {
   /** Empty for no chroot. */

@@ -123,21 +123,36 @@ test("a registration's update that arrives late leaves the data of another sessi
   expect(String((await operator.getData(path)).data)).toBe('theirs');
 });
 
-test("a keyed lock's release that arrives late leaves the next holder's node, though the directory was swept", async () => {
+test("a keyed lock's release that arrives late leaves the next holder's node, though its directory is a container", async () => {
   const { zk, operator, directory, strand, deliver } = await scene();
   const path = `${directory}/locks`;
-  // Another kind of lock makes the directory, as a container.
   const neighbour = await new OwnerLock(operator, `${path}/x`, { owner: 'neighbour' }).acquire();
   const first = await new Lock(zk, path, { key: 'k' }).acquire();
   await neighbour.release();
   await strand(DELETE, () => first.release());
-  await until('the sweep', async () => !(await operator.exists(path)));
+  await until('the node to go', async () => !(await operator.exists(first.path)));
+  for (const witness of ['a', 'b']) {
+    await new Lock(operator, `${directory}/${witness}`).withLock(() => {});
+    await until('a sweep', async () => !(await operator.exists(`${directory}/${witness}`)));
+  }
   const theirs = new Lock(operator, path, { key: 'k' });
   let next = await theirs.acquire();
   while (next.path < first.path) next = await next.release().then(() => theirs.acquire());
-  expect(next.path).toBe(first.path);
   await deliver();
   expect([next.held, (await operator.exists(next.path))?.czxid]).toEqual([true, next.token]);
+  await next.release();
+  expect(await childrenOf(operator, path)).toEqual([expect.stringMatching(/^pin-[\da-f]{16}$/)]);
+});
+
+test("a keyed lock's release leaves no pin if it was applied, even though its reply was lost", async () => {
+  const { operator, directory } = await scene();
+  const proxy = await proxyFor(observer.port);
+  const zk = await connectFor(proxy.address);
+  const grant = await new Lock(zk, directory, { key: 'k' }).acquire();
+  await Promise.all([reconnected(zk), proxy.drop(({ opcode }) => opcode === Op.delete, 'reply'), grant.release()]);
+  await settle(zk);
+  await operator.sync('/');
+  expect(await childrenOf(operator, directory)).toEqual([]);
 });
 
 test("a throttled receipt does not leave a registration's update unguarded", async () => {
@@ -151,7 +166,7 @@ test("a throttled receipt does not leave a registration's update unguarded", asy
   expect(proxy.frames.filter(({ opcode }) => opcode === Op.setData)).toEqual([]);
 });
 
-test('with no receipt to be had, a registration is still updated and closed, and a keyed lock released', async () => {
+test('a registration that can have no receipt is still updated and closed', async () => {
   const { operator, directory } = await scene();
   const acl = [{ perms: Permission.READ, scheme: 'world', id: 'anyone' }];
   const { path: receiptsPath } = await operator.create(freshPath(), null, { acl });
@@ -160,7 +175,6 @@ test('with no receipt to be had, a registration is still updated and closed, and
   await me.update('second');
   expect(String((await zk.getData(me.path)).data)).toBe('second');
   await me.close();
-  await new Lock(zk, directory, { key: 'k' }).withLock(() => {});
   expect(await childrenOf(zk, directory)).toEqual([]);
 });
 

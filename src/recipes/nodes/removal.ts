@@ -1,15 +1,15 @@
 // The end of one ephemeral node that nobody wants.
 //
-//     (a name that can return)  reading --> deleting --> gone
-//                                 ^  ^       |   |
-//                                 |  +-------+   v          A unique name is deleted without a read.
-//                                 +---------- pausing       An outage leads back to the start.
+//     pinning <--> reading --> deleting --> gone
+//                    ^  ^       |   |
+//                    |  +-------+   v          A unique name is deleted without a read.
+//                    +---------- pausing       An outage leads back to the start.
 //
 // ZooKeeper cannot make a delete depend on who made the node. So a name that someone else can be given later is read
-// first, and while its delete waits for room, any news of the node takes the delete back. Unless a marker ties the delete
-// to this session's node, it is also revoked when its connection drops.
+// first, and while its delete waits for room, any news of the node takes the delete back.
 import type { Failure } from '../../client/errors.js';
 import type { Link, Priority, Recallable } from '../../client/link.js';
+import { parentOf } from '../../client/paths.js';
 import type { Notice } from '../../client/watches/table.js';
 import { entry, multi } from '../../protocol/multi.js';
 import { exists, getChildren2, getEphemerals, remove } from '../../protocol/operations.js';
@@ -17,6 +17,7 @@ import { ANY_VERSION, type Stat } from '../../protocol/records.js';
 import type { Released } from '../grant.js';
 import { noteLateWrite } from './late-versions.js';
 import { NodeWatch } from './node-watch.js';
+import { pinDirectory } from './pin.js';
 import { sendRevocably } from './revocable-write.js';
 
 export interface Unwanted {
@@ -28,6 +29,8 @@ export interface Unwanted {
   readonly czxid: bigint;
   /** `vouched` and `doubtful` names can return. Nothing has hinted that a `vouched` one has changed hands. */
   readonly name: 'unique' | 'vouched' | 'doubtful';
+  /** For a name that can return and has no marker: what keeps a delete that arrives late off another session's node. */
+  readonly lateGuard?: 'pin' | 'revocation' | undefined;
   /** An OwnerLock's second node, for a `doubtful` name. Either may outlive the other. */
   readonly marker?: string;
   /** `ordinary` for a node that guarded a user's work, whose removal must pass nothing that the user sent. */
@@ -47,7 +50,7 @@ interface Target {
 }
 
 type Step =
-  | { readonly kind: 'offline' | 'reading' | 'pausing' | 'gone' }
+  | { readonly kind: 'offline' | 'reading' | 'pinning' | 'pausing' | 'gone' }
   | { readonly kind: 'deleting'; readonly first: Target; readonly sending: Recallable };
 
 const OFFLINE: Step = { kind: 'offline' };
@@ -62,6 +65,8 @@ export class Removal {
   readonly #ended: (removal: Removal) => void;
   #step: Step = OFFLINE;
   #deletePriority: Priority;
+  /** A delete may yet arrive. If another made the directory empty before it is pinned, the name could return. */
+  #isPinDue = false;
   #watch: NodeWatch | undefined;
   #released: Released | undefined;
 
@@ -89,9 +94,7 @@ export class Removal {
   start(): void {
     if (!this.#link.isConnected) return;
     const { name, path } = this.node;
-    // At two hops, a delete may have to wait for a receipt.
-    const needsWatch = name === 'vouched' && this.#link.lease.hasTwoHops && !this.#watch?.isSet;
-    if (name === 'doubtful' || needsWatch) this.#read();
+    if (name === 'doubtful') this.#read();
     else this.#delete([{ path, version: ANY_VERSION }]);
   }
 
@@ -105,7 +108,11 @@ export class Removal {
   }
 
   disconnected(): void {
-    if (this.#step.kind === 'deleting') noteLateWrite(this.#link, this.#step.first);
+    const step = this.#step;
+    if (step.kind === 'deleting') {
+      if (this.node.lateGuard === 'pin') this.#isPinDue = this.#link.lease.hasTwoHops && !step.sending.recall();
+      else noteLateWrite(this.#link, step.first);
+    }
     this.#step = OFFLINE;
     this.#watch = undefined;
     this.#tellCaller();
@@ -152,8 +159,9 @@ export class Removal {
       // the node from under it would turn its delete on the next holder's node.
       const isUnmarked = marker && !czxid && targets.length === 0;
       if (isThere && !isUnmarked) found(path, stat);
-      if (targets.length > 0) this.#delete(targets);
-      else this.end();
+      if (targets.length === 0) this.end();
+      else if (this.#isPinDue) this.#pin();
+      else this.#delete(targets);
     };
     const former = this.#watch;
     this.#watch = new NodeWatch(link, path, this.#heard).readStat(priority, (failure, stat) => {
@@ -163,8 +171,18 @@ export class Removal {
     });
   }
 
+  /** Not in one transaction with the next delete, which could itself arrive late, after the first one and a sweep. */
+  #pin(): void {
+    const pinning: Step = { kind: 'pinning' };
+    this.#step = pinning;
+    pinDirectory(this.#link, parentOf(this.node.path), () => {
+      this.#isPinDue = false;
+      if (this.#step === pinning) this.#read();
+    });
+  }
+
   #delete(targets: readonly Target[]): void {
-    const { name, marker, path } = this.node;
+    const { name, lateGuard, marker, path } = this.node;
     const first = targets[0] as Target;
     const onReply = (failure: Failure | null): void => {
       if (this.#step !== deleting) return;
@@ -173,7 +191,7 @@ export class Removal {
       else this.#refused(failure);
     };
     const sendPlainly = (): Recallable => this.#send(targets, onReply);
-    const isRevocable = name !== 'unique' && !marker && this.#watch?.isSet;
+    const isRevocable = lateGuard === 'revocation' && this.#watch?.isSet;
     const sending = isRevocable
       ? sendRevocably(this.#link, [entry(remove, first)], onReply, sendPlainly, this.#deletePriority)
       : sendPlainly();

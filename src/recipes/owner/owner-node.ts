@@ -3,6 +3,7 @@
 // marker that names its session and identity: once the marker is gone, the multi fails and touches nothing.
 import { createHash } from 'node:crypto';
 import type { Link } from '../../client/link.js';
+import { nameOfSession } from '../../client/paths.js';
 import { entry, type MultiEntry } from '../../protocol/multi.js';
 import { create, remove } from '../../protocol/operations.js';
 import { type Acl, ANY_VERSION, CreateMode } from '../../protocol/records.js';
@@ -10,8 +11,7 @@ import { stepsPastLateWrites } from '../nodes/late-versions.js';
 
 /** A stored format: `<name>.owner-<session id, 16 hex digits>-<the first 16 hex digits of the identity's SHA-256>`. */
 export function markerPath(path: string, sessionId: bigint, identity: string): string {
-  const session = BigInt.asUintN(64, sessionId).toString(16).padStart(16, '0');
-  return `${path}.owner-${session}-${createHash('sha256').update(identity).digest('hex').slice(0, 16)}`;
+  return `${path}.owner-${nameOfSession(sessionId)}-${createHash('sha256').update(identity).digest('hex').slice(0, 16)}`;
 }
 
 /** If this is the name of a marker, the name of the node that it stands beside. */

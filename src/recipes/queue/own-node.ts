@@ -233,6 +233,7 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
       group: site.id,
       czxid: this.czxid,
       name: this.isKeyed ? (this.#mayHaveUnreadNews() ? 'doubtful' : 'vouched') : 'unique',
+      lateGuard: this.isKeyed ? 'pin' : undefined,
       priority: guardedWork ? 'ordinary' : 'urgent',
       // Waiters often give up in a crowd, whose deletes then share a write.
       mayWait: !guardedWork || isFollowedHere,

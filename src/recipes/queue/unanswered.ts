@@ -57,6 +57,7 @@ function removeStray(site: Site<NodeEvent>, { path, czxid }: Found): void {
   // One key can be the start of another.
   if (!matcher.matchName(nameOf(path)) || OwnNode.isInLine(link, path, czxid)) return;
   const name = matcher.isKeyed ? (czxid === 0n ? 'doubtful' : 'vouched') : 'unique';
+  const lateGuard = matcher.isKeyed ? 'pin' : undefined;
   const refused = (): void => site.apply({ kind: 'refused' });
-  Remover.of(link).takeFound({ path, group: id, czxid, name, priority: 'urgent', mayWait: true, refused });
+  Remover.of(link).takeFound({ path, group: id, czxid, name, lateGuard, priority: 'urgent', mayWait: true, refused });
 }

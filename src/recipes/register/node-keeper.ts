@@ -277,6 +277,7 @@ export class NodeKeeper implements LinkObserver {
       group: `${path}\n`,
       czxid: 0n,
       name: 'doubtful',
+      lateGuard: 'revocation',
       priority: 'ordinary',
       refused: (failure) => {
         this.#rejectAll(this.#errorOf(failure));

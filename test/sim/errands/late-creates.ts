@@ -143,21 +143,25 @@ export const LATE_CREATE_ERRANDS: Record<string, Errand> = {
     assert.deepEqual([kit.node('/e/me')?.stat.czxid, `${kit.node('/e/me')?.data}`], [czxid, 'theirs']);
   },
 
-  /** The directory is made anew while a keyed lock's delete is on its way, so the next holder's node has the same name. */
+  /** Another lock has made the directory as a container. If it is swept, the next holder's node has the same name. */
   async 'late-delete-to-namesake'(kit) {
     await hideConfig(kit);
-    const first = await new Lock(kit.zk, '/e', { key: 'k' }).acquire();
+    const neighbour = await new OwnerLock(kit.other, '/e/d/x', { owner: 'neighbour' }).acquire();
+    const first = await new Lock(kit.zk, '/e/d', { key: 'k' }).acquire();
+    await neighbour.release();
     // A lock that was free has no watch at first.
     if (kit.world.chance(0.5)) await kit.pause();
     const deliver = strandNext(kit, first.path);
     await first.release();
     await kit.pause(500);
-    await kit.delete('/e');
-    await using next = await new Lock(kit.other, '/e', { key: 'k' }).acquire();
-    assert.equal(next.path, first.path);
+    if (kit.children('/e/d').length === 0) await kit.delete('/e/d');
+    const theirs = new Lock(kit.other, '/e/d', { key: 'k' });
+    let next = await theirs.acquire();
+    while (next.path < first.path) next = await next.release().then(() => theirs.acquire());
     deliver();
     await kit.pause();
     assert.deepEqual([next.held, kit.node(next.path)?.stat.czxid], [true, next.token]);
+    await next.release();
   },
 
   /** The late node has the data of its time. */

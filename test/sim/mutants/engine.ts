@@ -72,15 +72,15 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     'recipes/nodes/removal',
     [' && !isUnmarked', ''],
   ),
-  'irrevocable-delete': mutant("lets a late delete hit another session's node", 'recipes/nodes/removal', [
-    'const sending = isRevocable',
-    'const sending = false',
-  ]),
-  'irrevocable-quick-release': mutant(
-    "lets the late delete of a keyed lock with no watch yet hit the next holder's node",
+  'irrevocable-delete': mutant(
+    "lets a registration's late delete hit another session's node",
     'recipes/nodes/removal',
-    [' || needsWatch', ''],
+    ['const sending = isRevocable', 'const sending = false'],
   ),
+  'unpinned-directory': mutant("lets a keyed lock's late delete hit the next holder's node", 'recipes/nodes/removal', [
+    'else if (this.#isPinDue) this.#pin();',
+    '',
+  ]),
   'irrevocable-update': mutant(
     "lets a registration's late update hit another session's node",
     'recipes/register/node-keeper',

@@ -15,7 +15,7 @@ const HAUNTS: [RunOptions, ...mutants: string[]][] = [
     'leaves-new-connection',
     'endless-round',
     'irrevocable-delete',
-    'irrevocable-quick-release',
+    'unpinned-directory',
     'irrevocable-update',
     'waits-out-replies',
     'orphan-skips-turn',

@@ -69,7 +69,12 @@ export class Referee {
     const { truth, servers } = this.#world.ensemble;
     const found: string[] = [];
     for (const [{ name }, paths] of truth.sessions) {
-      for (const path of paths) if (!path.includes(RECEIPTS)) found.push(`${name}'s node ${path}`);
+      // A delete that may yet arrive has its directory pinned until the session ends.
+      const { route } = this.#world.clients.find((client) => client.name === name)?.machine ?? {};
+      const mayPin = route?.hasLostWrite || this.#world.hasStruck('reply-malformed');
+      for (const path of paths) {
+        if (!path.includes(RECEIPTS) && !(mayPin && path.includes('/pin-'))) found.push(`${name}'s node ${path}`);
+      }
     }
     for (const { connections } of servers) {
       for (const { session, watches, peer } of connections) {

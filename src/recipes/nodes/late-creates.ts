@@ -10,11 +10,11 @@ import { type Found, searchOwnNodes } from './search.js';
 const lookouts = new PerLink<LateCreates>();
 
 /**
- * For a create that is unanswered, while observers hear that its connection is lost. The result tells, on the next
+ * For a write that is unanswered, while observers hear that its connection is lost. The result tells, on the next
  * connection, whether it can still be applied. The leader cannot tell an observer's clients from its master's, so a move
- * between the two, in either direction, is not enough to have the create refused.
+ * between the two, in either direction, is not enough to have the write refused.
  */
-export function suspectLateCreate(link: Link): () => boolean {
+export function suspectLateWrite(link: Link): () => boolean {
   const hadTwoHops = link.lease.hasTwoHops;
   return () => hadTwoHops || link.lease.hasTwoHops;
 }

@@ -15,6 +15,7 @@ import { entry, multi } from '../../protocol/multi.js';
 import { exists, getChildren2, getEphemerals, remove } from '../../protocol/operations.js';
 import { ANY_VERSION, type Stat } from '../../protocol/records.js';
 import type { Released } from '../grant.js';
+import { suspectLateWrite } from './late-creates.js';
 import { noteLateWrite } from './late-versions.js';
 import { NodeWatch } from './node-watch.js';
 import { pinDirectory } from './pin.js';
@@ -65,8 +66,8 @@ export class Removal {
   readonly #ended: (removal: Removal) => void;
   #step: Step = OFFLINE;
   #deletePriority: Priority;
-  /** A delete may yet arrive. If another made the directory empty before it is pinned, the name could return. */
-  #isPinDue = false;
+  /** Set from an unanswered delete until the pin. If a second delete emptied the directory first, the name could return. */
+  #mayDeleteBeLate: (() => boolean) | undefined;
   #watch: NodeWatch | undefined;
   #released: Released | undefined;
 
@@ -110,7 +111,8 @@ export class Removal {
   disconnected(): void {
     const step = this.#step;
     if (step.kind === 'deleting') {
-      if (this.node.lateGuard === 'pin') this.#isPinDue = this.#link.lease.hasTwoHops && !step.sending.recall();
+      if (this.node.lateGuard === 'pin')
+        this.#mayDeleteBeLate = step.sending.recall() ? undefined : suspectLateWrite(this.#link);
       else noteLateWrite(this.#link, step.first);
     }
     this.#step = OFFLINE;
@@ -160,7 +162,7 @@ export class Removal {
       const isUnmarked = marker && !czxid && targets.length === 0;
       if (isThere && !isUnmarked) found(path, stat);
       if (targets.length === 0) this.end();
-      else if (this.#isPinDue) this.#pin();
+      else if (this.#mayDeleteBeLate?.()) this.#pin();
       else this.#delete(targets);
     };
     const former = this.#watch;
@@ -176,7 +178,7 @@ export class Removal {
     const pinning: Step = { kind: 'pinning' };
     this.#step = pinning;
     pinDirectory(this.#link, parentOf(this.node.path), () => {
-      this.#isPinDue = false;
+      this.#mayDeleteBeLate = undefined;
       if (this.#step === pinning) this.#read();
     });
   }

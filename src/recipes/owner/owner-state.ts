@@ -14,7 +14,7 @@ import type { Failure } from '../../client/errors.js';
 import type { Link, Sending } from '../../client/link.js';
 import type { Timer } from '../../client/session/host.js';
 import { type Holder, LOSS } from '../grant.js';
-import { suspectLateCreate } from '../nodes/late-creates.js';
+import { suspectLateWrite } from '../nodes/late-creates.js';
 import { Remover } from '../nodes/remover.js';
 import type { Claim } from './owner-claim.js';
 import type { Lookout, LookoutEvent, Taken } from './owner-lookout.js';
@@ -135,7 +135,7 @@ export class OwnerState {
       case 'disconnected':
         this.#lookout.handOver();
         if (stage.kind === 'creating') {
-          if (stage.sending.isOut) stage.claim.mayBeLate = suspectLateCreate(this.#link);
+          if (stage.sending.isOut) stage.claim.mayBeLate = suspectLateWrite(this.#link);
           this.moveTo({ kind: 'claimed', claim: stage.claim });
         } else if (!('claim' in stage)) this.moveTo(NONE);
         break;

@@ -13,7 +13,7 @@ import type { CreateRequest } from '../../protocol/bodies.js';
 import type { Origin } from '../../protocol/origin.js';
 import { CreateMode } from '../../protocol/records.js';
 import type { Released } from '../grant.js';
-import { suspectLateCreate } from '../nodes/late-creates.js';
+import { suspectLateWrite } from '../nodes/late-creates.js';
 import { NodeWatch } from '../nodes/node-watch.js';
 import { Remover } from '../nodes/remover.js';
 import type { Linked } from './chain.js';
@@ -177,7 +177,7 @@ export class OwnNode implements Place, Linked<OwnNode>, NodeOwner {
     this.#watch = undefined;
     this.#settle();
     if (state.kind !== 'creating') return;
-    const mayBeLate = state.sending?.isOut ? suspectLateCreate(this.site.link) : (): boolean => false;
+    const mayBeLate = state.sending?.isOut ? suspectLateWrite(this.site.link) : (): boolean => false;
     this.moveTo({ kind: 'unanswered', prefix: state.prefix, mayBeLate });
     // A keyed name does not say which create made it, and of nodes made together some may have gone since.
     if (this.isKeyed || this.waiter?.createTogether) this.waiter?.displaced(null);

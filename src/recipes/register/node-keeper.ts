@@ -6,7 +6,7 @@ import type { Watch } from '../../client/watches/table.js';
 import { entry, type MultiEntry, multi } from '../../protocol/multi.js';
 import { create, create2, getChildren2, getData, type Operation, setData } from '../../protocol/operations.js';
 import { type Acl, ANY_VERSION, CreateMode } from '../../protocol/records.js';
-import { isLookingOutFor, lookOutForLateCreate, suspectLateCreate } from '../nodes/late-creates.js';
+import { isLookingOutFor, lookOutForLateCreate, suspectLateWrite } from '../nodes/late-creates.js';
 import { noteLateWrite, stepsPastLateWrites } from '../nodes/late-versions.js';
 import { makeDirectory } from '../nodes/make-directory.js';
 import { NOT_EPHEMERAL } from '../nodes/node-watch.js';
@@ -134,7 +134,7 @@ export class NodeKeeper implements LinkObserver {
   disconnected(): void {
     const state = this.#state;
     if (state.kind === 'writing') noteLateWrite(this.#link, { path: this.#path, version: state.version });
-    if (state.kind === 'creating' && state.sending.isOut) this.#mayCreateBeLate = suspectLateCreate(this.#link);
+    if (state.kind === 'creating' && state.sending.isOut) this.#mayCreateBeLate = suspectLateWrite(this.#link);
     if (state.kind !== 'removing') this.#state = UNKNOWN;
     this.isRegistered = false;
     this.#takeDrop()?.();

@@ -145,13 +145,16 @@ export const LATE_CREATE_ERRANDS: Record<string, Errand> = {
 
   /** Another lock has made the directory as a container. If it is swept, the next holder's node has the same name. */
   async 'late-delete-to-namesake'(kit) {
-    await hideConfig(kit);
+    // Otherwise only the next connection has two hops, as after a move to an observer that the voters do not list.
+    if (kit.world.chance(0.5)) await hideConfig(kit);
     const neighbour = await new OwnerLock(kit.other, '/e/d/x', { owner: 'neighbour' }).acquire();
     const first = await new Lock(kit.zk, '/e/d', { key: 'k' }).acquire();
     await neighbour.release();
     // A lock that was free has no watch at first.
     if (kit.world.chance(0.5)) await kit.pause();
     const deliver = strandNext(kit, first.path);
+    kit.hideConfig();
+    kit.client.mayReconnect = true;
     await first.release();
     await kit.pause(500);
     if (kit.children('/e/d').length === 0) await kit.delete('/e/d');

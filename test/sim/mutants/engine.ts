@@ -78,7 +78,7 @@ export const ENGINE_MUTANTS: Record<string, Mutant> = {
     ['const sending = isRevocable', 'const sending = false'],
   ),
   'unpinned-directory': mutant("lets a keyed lock's late delete hit the next holder's node", 'recipes/nodes/removal', [
-    'else if (this.#isPinDue) this.#pin();',
+    'else if (this.#mayDeleteBeLate?.()) this.#pin();',
     '',
   ]),
   'irrevocable-update': mutant(

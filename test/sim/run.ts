@@ -125,7 +125,9 @@ async function play(stage: Stage): Promise<void> {
 
   // Whatever has happened, the lock still works. After a calm run even a single attempt finds it free.
   const last = random.pick(survivors);
-  const isCalm = !last.isDisturbed && world.healedAt === -Infinity;
+  // A registration's receipt can leave a cramped session too little room for a MultiLock.
+  const mayBeFull = world.isCramped && world.activity === 'register' && world.mayCountTwoHops;
+  const isCalm = !last.isDisturbed && world.healedAt === -Infinity && !mayBeFull;
   const isGranted = await new Turn(stage, last, await last.open(), `${last.name}.last`, {
     workMs: 0,
     isTry: isCalm,

@@ -303,7 +303,9 @@ export class Turn {
     const { isTry, timeoutMs } = this.#manner;
     if (hasNoQueue || linger || isTry || timeoutMs === 0 || this.#grants > 1 || !this.#story?.heard.wait)
       return undefined;
-    const place = referee.tenures.placesOf(this.#id).find(({ path }) => path.startsWith(world.chroot + directory));
+    // A semaphore's permit is no place in its queue. It would be found if the real place arrived late, and is not on record.
+    const isPlace = (path: string): boolean => path.startsWith(world.chroot + directory) && !path.includes('/leases/');
+    const place = referee.tenures.placesOf(this.#id).find(({ path }) => isPlace(path));
     const mayHaveLost = this.#client.isDisturbed || world.isDisturbed || this.#client.machine.route.hasLostCreate;
     const mayHaveRejoined = rejoinsAfterLoss === true && mayHaveLost;
     const isForfeit = this.#story.heard.requeue !== undefined || this.#story.state === 'over' || mayHaveRejoined;

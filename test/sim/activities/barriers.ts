@@ -88,9 +88,13 @@ async function meet(stage: Stage, size: number): Promise<void> {
   let isSpoilt = false;
   let movedAt = world.clock.now;
   let [present, mostPresent] = [0, 0];
+  const gone = new Set<string>();
   ensemble.commitListeners.add(({ write }, { changes }) => {
     for (const { type, node, path } of changes) {
       if (!node.owner || !path.includes(MEETING) || type === EventType.DATA_CHANGED) continue;
+      if (type !== EventType.CREATED) gone.add(path);
+      // A create that arrives after its round can stand in for a member that has called, and has no node yet.
+      else if (gone.has(path) && world.mayHaveLateNodes) isSpoilt = true;
       present += type === EventType.CREATED ? 1 : -1;
       mostPresent = Math.max(mostPresent, present);
       if (write.isOutside || write.opcode === closeSession.opcode) isSpoilt = true;

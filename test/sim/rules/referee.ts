@@ -3,6 +3,7 @@
 import type { ZooKeeper } from '../../../src/index.js';
 import type { MultiResult } from '../../../src/protocol/multi.js';
 import { check, type LockRule } from '../../soak/checker.js';
+import type { Eviction, History } from '../../soak/history.js';
 import type { Contest } from '../contests.js';
 import { Err } from '../model/tree.js';
 import { RECEIPTS } from '../roots.js';
@@ -109,8 +110,21 @@ export class Referee {
       noticeMs: T,
       progressMs: Infinity,
     };
-    for (const { rule, message } of check(world.history, rules)) world.fail(rule, message);
+    const evictions = world.history.evictions.map((eviction) => pastStalls(eviction, world.history));
+    for (const { rule, message } of check({ ...world.history, evictions }, rules)) world.fail(rule, message);
   }
+}
+
+/** A process can hear of an eviction only while it runs. */
+function pastStalls(eviction: Eviction, { holds, faults }: History): Eviction {
+  const { victim, from } = eviction;
+  const holder = holds.find(({ path, token }) => 'path' in victim && path === victim.path && token === victim.token);
+  let { until } = eviction;
+  for (const fault of faults) {
+    const isStall = fault.worker === holder?.worker && (fault.kind === 'stalled' || fault.kind === 'suspended');
+    if (isStall) until += Math.max(0, fault.until - Math.max(from, fault.from));
+  }
+  return { ...eviction, until };
 }
 
 /** What the workloads and the faults of a run share. */

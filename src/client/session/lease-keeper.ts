@@ -79,10 +79,12 @@ export class LeaseKeeper {
     return this.isProving && this.#vainMoves < MAX_VAIN_MOVES;
   }
 
-  /** The proof is stuck behind other requests, and the lease cannot wait for it. */
-  isStarved(at: Instant): boolean {
+  /** The proof is stuck behind other requests, and the lease cannot wait until the next tick, when it may seem to move again. */
+  isStarved({ monotonic, wall }: Instant): boolean {
     const isStuck = (this.#ticksUnanswered > SLOW_TICKS && this.isProving) || this.#isTouchStuck;
-    return isStuck && this.#vainMoves < MAX_VAIN_MOVES && !isRenewable(this.lease, at);
+    const tickMs = this.lease.timeoutMs / CHECKS_PER_TIMEOUT;
+    const nextTick = { monotonic: monotonic + tickMs, wall: wall + tickMs };
+    return isStuck && this.#vainMoves < MAX_VAIN_MOVES && !isRenewable(this.lease, nextTick);
   }
 
   tick(at: Instant): void {

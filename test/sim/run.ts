@@ -14,7 +14,7 @@ import { Referee, type Stage } from './rules/referee.js';
 import { THEMES } from './themes.js';
 import { Turn } from './turn.js';
 import { startCallers, type Task } from './workload.js';
-import { Client, type Finding, T, World } from './world.js';
+import { Client, codeOf, type Finding, T, World } from './world.js';
 
 export { ACTIVITIES, CONTESTS };
 
@@ -125,14 +125,13 @@ async function play(stage: Stage): Promise<void> {
 
   // Whatever has happened, the lock still works. After a calm run even a single attempt finds it free.
   const last = random.pick(survivors);
+  const isCalm = !last.isDisturbed && world.healedAt === -Infinity;
+  const turn = new Turn(stage, last, await last.open(), `${last.name}.last`, { workMs: 0, isTry: isCalm });
+  const isGranted = await turn.take();
   // A registration's receipt can leave a cramped session too little room for a MultiLock.
-  const mayBeFull = world.isCramped && world.activity === 'register' && world.mayCountTwoHops;
-  const isCalm = !last.isDisturbed && world.healedAt === -Infinity && !mayBeFull;
-  const isGranted = await new Turn(stage, last, await last.open(), `${last.name}.last`, {
-    workMs: 0,
-    isTry: isCalm,
-  }).take();
-  if (!isGranted && isCalm) world.fail('progress', 'the lock was free, and an attempt did not get it');
+  const hasReceipt = world.activity === 'register' && world.mayCountTwoHops;
+  const isFull = world.isCramped && hasReceipt && codeOf(turn.refusal) === 'SESSION_FULL';
+  if (!isGranted && isCalm && !isFull) world.fail('progress', 'the lock was free, and an attempt did not get it');
 
   for (const client of survivors) {
     for (const call of client.unawaited) await call;

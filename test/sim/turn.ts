@@ -30,6 +30,8 @@ export interface Manner {
 }
 
 export class Turn {
+  /** What the call threw, once it is over. */
+  refusal: unknown;
   readonly #stage: Stage;
   readonly #client: Client;
   readonly #zk: ZooKeeper;
@@ -82,14 +84,13 @@ export class Turn {
     referee.progress.move(this.#claim, 'waiting');
     if (!controller && timeoutMs === undefined && !this.#manner.isTry) referee.patient.add(this.#caller);
     if (this.#entry.reclaims) referee.tenures.reclaimers.add(`${this.#client.name} ${this.#entry.owner}`);
-    let refusal: unknown;
     try {
       const options = { timeoutMs, signal: controller?.signal, within: this.#manner.within };
       const [call, story] = referee.channels.follow(this.#id, () => this.#call(options));
       this.#story = story;
       await call;
     } catch (error) {
-      refusal = error;
+      this.refusal = error;
       this.#note?.(`is refused: ${error}`);
       if (namesReceiveLimit(error)) referee.progress.refusedAtLimit(this.#claim);
       const waitedMs = machine.monotonic() - calledAt;
@@ -103,7 +104,7 @@ export class Turn {
     referee.progress.move(this.#claim, 'gone');
     referee.patient.delete(this.#caller);
     for (const resolve of this.#onEnd) resolve();
-    world.later(0, () => this.#checkStory(refusal));
+    world.later(0, () => this.#checkStory(this.refusal));
     return this.#grants > 0;
   }
 

@@ -88,13 +88,16 @@ async function meet(stage: Stage, size: number): Promise<void> {
   let isSpoilt = false;
   let movedAt = world.clock.now;
   let [present, mostPresent] = [0, 0];
-  const gone = new Set<string>();
+  const [gone, late] = [new Set<string>(), new Set<string>()];
   ensemble.commitListeners.add(({ write }, { changes }) => {
     for (const { type, node, path } of changes) {
+      // A create that arrives after its round counts until it is removed, as the manual says.
+      if (type === EventType.CREATED && path.endsWith(`${MEETING}/ready`) && late.size > 0) isSpoilt = true;
       if (!node.owner || !path.includes(MEETING) || type === EventType.DATA_CHANGED) continue;
-      if (type !== EventType.CREATED) gone.add(path);
-      // A create that arrives after its round can stand in for a member that has called, and has no node yet.
-      else if (gone.has(path) && world.mayHaveLateNodes) isSpoilt = true;
+      if (type !== EventType.CREATED) {
+        gone.add(path);
+        late.delete(path);
+      } else if (gone.has(path) && world.mayHaveLateNodes) late.add(path);
       present += type === EventType.CREATED ? 1 : -1;
       mostPresent = Math.max(mostPresent, present);
       if (write.isOutside || write.opcode === closeSession.opcode) isSpoilt = true;
@@ -121,8 +124,6 @@ async function meet(stage: Stage, size: number): Promise<void> {
           called[step][round] = (called[step][round] as number) + 1;
           await barrier[step]({ signal: stop.signal });
           movedAt = world.clock.now;
-          // A create that arrives late counts until it is removed, as the class's comment says.
-          if (step === 'enter' && world.mayHaveLateNodes && called.enter[round] !== size) isSpoilt = true;
           if (mostPresent < size || (isInStep() && called[step][round] !== size))
             caller.fail(
               'barrier',

@@ -115,16 +115,16 @@ export class Referee {
   }
 }
 
-/** A process can hear of an eviction only while it runs. */
+/** A process can hear of an eviction only while it runs. A stall of over a session timeout ends its lease anyway. */
 function pastStalls(eviction: Eviction, { holds, faults }: History): Eviction {
   const { victim, from } = eviction;
   const holder = holds.find(({ path, token }) => 'path' in victim && path === victim.path && token === victim.token);
   let { until } = eviction;
   for (const fault of faults) {
     const isStall = fault.worker === holder?.worker && (fault.kind === 'stalled' || fault.kind === 'suspended');
-    if (isStall) until += Math.max(0, fault.until - Math.max(from, fault.from));
+    if (isStall && fault.from < until + T) until += Math.max(0, fault.until - Math.max(from, fault.from));
   }
-  return { ...eviction, until };
+  return { ...eviction, until: Math.min(until, eviction.until + T) };
 }
 
 /** What the workloads and the faults of a run share. */

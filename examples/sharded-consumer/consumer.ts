@@ -51,6 +51,7 @@ async function consume(partition: string, grant: Grant): Promise<void> {
   }
   // In a handover the next owner waits for this. After a real loss it fails, and Shards ignores the error.
   await save();
+  log('left', partition, state);
 }
 
 try {

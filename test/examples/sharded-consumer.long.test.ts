@@ -33,10 +33,15 @@ test('a deploy repeats no order, a SIGKILL repeats some, and in the end each has
       return loads.every((load) => load === PARTITIONS / names.length) && owners;
     });
   const lastOf = (program, event, partition) => program.events(event).findLast((each) => each.partition === partition);
-  const untilReading = (program, partitions) =>
-    program.until('orders from each partition', () =>
-      partitions.every((each) => lastOf(program, 'read', each)?.offset > lastOf(program, 'took', each)?.offset),
+  // A partition can come back to a consumer, whose lines from the earlier term must not count for the new one.
+  const isReading = (program, partition) => {
+    const [took, left] = ['took', 'left'].map((name) =>
+      program.events(name).filter((each) => each.partition === partition),
     );
+    return took.length > left.length && lastOf(program, 'read', partition)?.offset > took.at(-1).offset;
+  };
+  const untilReading = (program, partitions) =>
+    program.until('orders from each partition', () => partitions.every((each) => isReading(program, each)));
   const shareOf = (owners, name) => owners.filter((owner) => owner.name === name).map(({ shard }) => shard);
 
   // These two save only when they hand over, so whatever their successors find is a last commit.

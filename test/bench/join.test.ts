@@ -56,7 +56,7 @@ test('parties whose clocks are hours apart print one result, in which a slow lin
     const script = `for (const clock of [performance, Date]) { const now = clock.now.bind(clock); clock.now = () => now() + ${ms}; }`;
     return { NODE_OPTIONS: `--require ${fileWith(script)}` };
   };
-  const args = ['--duration', '300ms', '--hold', '150ms', '--waiters', '5', '--json'];
+  const args = ['--duration', '300ms', '--hold', '450ms', '--waiters', '5', '--json'];
   const runs = [
     party(args, skew(7_200_000)),
     party(args, skew(36_000_000)),
@@ -66,11 +66,11 @@ test('parties whose clocks are hours apart print one result, in which a slow lin
   for (const { code, stdout, stderr } of ends)
     expect({ code, stdout }, stderr).toEqual({ code: 0, stdout: ends[0].stdout });
   const report = JSON.parse(ends[0].stdout);
-  expect(report).toMatchObject({ parties: 3, sessions: 3, waiters: 6, observedWaiters: 6, holdMs: 150 });
+  expect(report).toMatchObject({ parties: 3, sessions: 3, waiters: 6, observedWaiters: 6, holdMs: 450 });
   for (const { p50Ms } of [report.handoff, report.floor]) {
     // Each lap crosses the slow link once each way, and has two holds of other parties in it.
     expect(p50Ms).toBeGreaterThan(12 / 3 - 0.1);
-    expect(p50Ms).toBeLessThan(300 / 3);
+    expect(p50Ms).toBeLessThan((2 * 450) / 3);
   }
   expect(report.histogram.reduce((sum, { count }) => sum + count, 0)).toBe(report.handoff.samples);
   expect(await zk.getChildren(path)).toEqual([]);

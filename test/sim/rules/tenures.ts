@@ -49,6 +49,8 @@ interface Taken {
   readonly wasBehind: boolean;
   /** Not by a client under test. */
   readonly isOutside: boolean;
+  /** By a client that meant its own node of that name, which had been taken from it. */
+  readonly isMistaken: boolean;
   /** When each client first read that it is gone. */
   readonly heardAt: Map<string, number>;
 }
@@ -242,6 +244,7 @@ export class Tenures {
         at,
         wasBehind: this.#hasRivalAhead(path, node),
         isOutside: write.isOutside,
+        isMistaken: isCrossing && !isReclaim,
         heardAt: new Map(),
       });
       const isSlow = world.hasStruck('throttled') || world.theme.crowd !== undefined;

@@ -137,10 +137,11 @@ export class Writes {
     const takenAt = taken?.at ?? Number.NaN;
     const isInGap = takenAt > (mayHaveLagged ? 0 : unseenSince) && world.ensemble.truth.nodes.has(path);
     if (isInGap && /\/k(_b)?_\d{10}$/.test(path)) return;
-    // Only an outside delete leaves an OwnerLock's marker standing. A reclaim takes it, and is no excuse.
+    // An outside delete leaves an OwnerLock's marker standing, as does a release that crosses one. A reclaim is no excuse.
     const hasMarker = (each: string): boolean =>
       each.startsWith(`${path}.owner-`) && world.ensemble.truth.nodes.get(each)?.stat.czxid === token;
-    if (isInGap && taken?.isOutside && [...world.ensemble.truth.nodes.keys()].some(hasMarker)) return;
+    const leftMarker = taken?.isOutside || taken?.isMistaken;
+    if (isInGap && leftMarker && [...world.ensemble.truth.nodes.keys()].some(hasMarker)) return;
     if (world.ensemble.truth.nodes.get(path)?.stat.czxid !== token) this.#fail('fenced', write, `outlived ${path}`);
     const last = this.#writers.get(lock);
     if (!last || last.from <= hold.from) this.#writers.set(lock, hold);

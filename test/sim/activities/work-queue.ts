@@ -41,7 +41,13 @@ export const WORK_QUEUE: Activity = {
       if (world.chance(0.25)) return;
       const write = referee.writes.track({ who: caller.who, client: caller.client, isCommit: true });
       const done = item.done([{ op: 'create', path: `${LEDGER}/done-`, data: write.data, sequential: true }]);
-      await caller.write(write, done, (code) => code === 'LOCK_LOST' && !caller.isUndisturbed);
+      // The documented gap: a former taker's `done` can get through if its claim was deleted from outside.
+      const claim = chroot + path.replace('/entries/', '/taken/');
+      const wasBroken = (): boolean =>
+        world.history.evictions.some(({ victim }) => 'path' in victim && victim.path === claim);
+      await caller.write(write, done, (code) =>
+        code === 'NO_NODE' ? wasBroken() : code === 'LOCK_LOST' && !caller.isUndisturbed,
+      );
     };
     const queues = new WeakMap<object, WorkQueue>();
     const queueOf = ({ zk }: Caller): WorkQueue =>

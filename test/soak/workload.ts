@@ -105,7 +105,10 @@ export class Workload {
       if (!this.#isRunning) return;
       const plan = this.#planFor(lock);
       let turns = random.int(100);
-      if (plan.linger && random.next() < 0.1) await loopTightly(actor, plan, () => turns-- > 0);
+      // A loop with a hoard's endless slice must end with the hoard, or it would rightly keep every rival out.
+      const wasHoarded = this.#hoarded.has(lock);
+      const goesOn = (): boolean => turns-- > 0 && (!wasHoarded || this.#hoarded.has(lock));
+      if (plan.linger && random.next() < 0.1) await loopTightly(actor, plan, goesOn);
       else await takeTurn(actor, plan);
     }
   }
